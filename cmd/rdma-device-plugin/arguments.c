@@ -9,6 +9,7 @@
 #include "pkg/common/journal/summary.h"
 
 #define STATE_DIR "/var/lib/rdma-device-plugin"
+#define NRI_SOCKET "/var/run/nri/nri.sock"
 #define SHARED_PEER_CONFIG "/k8s-rdma-shared-dev-plugin/config.json"
 #define SRIOV_PEER_CONFIG "/etc/pcidp/config.json"
 
@@ -69,6 +70,7 @@ static int check(struct arguments *arguments, struct error *err)
 		return error_set(err, -EINVAL,
 				 "--state-dir and --kubelet-root must be absolute paths");
 	options->metrics_address = str_or(options->metrics_address, NULL);
+	options->node_name = str_or(options->node_name, NULL);
 	options->resource_prefix = str_or(options->resource_prefix, NULL);
 	return 0;
 }
@@ -96,6 +98,9 @@ int arguments_parse(int argc, char **argv, struct arguments *out, struct error *
 		  .text = &o->cni_bin_dir },
 		{ "check-binary", "PATH", "a file to show in containers as /run/rdma/rdma-check",
 		  .text = &o->check_binary },
+		{ "node-name", "NAME", "this node's name in the cluster", .text = &o->node_name },
+		{ "nri-socket", "PATH", "the runtime's NRI socket (" NRI_SOCKET ")",
+		  .text = &o->nri_socket },
 		{ "use-cdi", NULL, "hand out devices by CDI name", .on = &o->use_cdi },
 		{ "metrics-address", "IP:PORT", "serve /metrics, /healthz and /readyz",
 		  .text = &o->metrics_address },
@@ -120,6 +125,7 @@ int arguments_parse(int argc, char **argv, struct arguments *out, struct error *
 
 	*o = (struct options){ .kubelet_root = "/var/lib/kubelet",
 			       .host_root = "/",
+			       .nri_socket = NRI_SOCKET,
 			       .cni_state_dir = JOURNAL_DIR };
 	if (flags_from_environment(flags, "RDMA_DP_", err) < 0 ||
 	    flags_parse(flags, argc, argv, &words, err) < 0 || set_log_level(level, err) < 0)

@@ -6,12 +6,15 @@
 #include <unistd.h>
 
 #include "pkg/base/log.h"
+#include "pkg/daemon/cluster_link.h"
 #include "pkg/daemon/cni_server.h"
 #include "pkg/daemon/config_file.h"
 #include "pkg/daemon/container/rundir.h"
 #include "pkg/daemon/deviceplugin.h"
 #include "pkg/daemon/host_setup.h"
 #include "pkg/daemon/http.h"
+#include "pkg/daemon/memlock.h"
+#include "pkg/daemon/node_status.h"
 #include "pkg/daemon/persist.h"
 #include "pkg/daemon/port_poll.h"
 #include "pkg/daemon/publish.h"
@@ -65,6 +68,8 @@ static void poll_parts(evutil_socket_t none, short what, void *context)
 	persist_poll(daemon);
 	cni_server_poll(daemon);
 	publish_poll(daemon);
+	memlock_poll(daemon);
+	node_status_poll(daemon);
 }
 
 static void start_polling(struct daemon *daemon)
@@ -114,6 +119,9 @@ static int start(struct daemon *daemon, struct error *err)
 	release_start(daemon, rpc);
 	port_poll_start(daemon);
 	sweep_start(daemon);
+	memlock_start(daemon);
+	cluster_link_start(daemon);
+	node_status_start(daemon);
 	start_polling(daemon);
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
 		evsignal_add(must(evsignal_new(daemon->loop.base, signals[i], on_signal, daemon)),

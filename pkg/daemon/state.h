@@ -36,6 +36,9 @@ struct daemon {
 	struct refresh *refresh;
 	struct cni_server *cni_server;
 	struct scraper *scraper;
+	struct memlock *memlock;
+	struct cluster_link *cluster_link;
+	struct node_status *node_status;
 };
 
 static inline bool daemon_has_view(const struct daemon *daemon)

@@ -19,11 +19,12 @@ from pathlib import Path
 SHARED = "base kernel/sysfs kernel/netlink common common/journal common/cni_socket"
 PROGRAMS = {
     "rdma-device-plugin": """
-        daemon/loop daemon/host/inventory daemon/host/setup daemon/host
+        daemon/loop daemon/host/inventory daemon/host/setup daemon/host/lldp daemon/host
         daemon/model/selector daemon/model/config
         daemon/model/rails daemon/model/allocations daemon/model/pools daemon/model/view
         daemon/model/ledger daemon/model/setup daemon/doctor daemon/container daemon/cniserver
-        daemon/metrics daemon/kubelet/rpc daemon/kubelet tools/inspect tools/install daemon
+        daemon/metrics daemon/kubelet/rpc daemon/kubelet daemon/nri daemon/cluster/api
+        daemon/cluster tools/inspect tools/install daemon
     """,
     "rdma-cni": """
         cni/nic cni/netconf cni/client cni/compat cni/ipam cni/result cni/plan cni/apply cni/undo

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdint.h>
 
 #include "pkg/daemon/model/selector/selector.h"
 
@@ -22,10 +23,18 @@ struct rail_config {
 	int num_vfs;         /* 0 leaves the count alone */
 	int mtu;             /* 0 leaves the MTU alone */
 	struct strings gpus; /* PCI addresses */
+	bool resize_when_idle;
 };
 
 enum pool_mode { POOL_SHARED, POOL_SRIOV, POOL_HOSTDEV };
-enum allocation_policy { ALLOCATION_SPREAD, ALLOCATION_PACK, ALLOCATION_BUNDLE, ALLOCATION_GPU };
+enum allocation_policy {
+	ALLOCATION_SPREAD,
+	ALLOCATION_PACK,
+	ALLOCATION_BUNDLE,
+	ALLOCATION_GPU,
+	ALLOCATION_ORDERED
+};
+enum pool_purpose { PURPOSE_COMPUTE, PURPOSE_STORAGE };
 
 const char *pool_mode_name(enum pool_mode mode);
 const char *allocation_name(enum allocation_policy allocation);
@@ -78,6 +87,9 @@ struct pool_config {
 	const char *resource_name; /* "prefix/name", valid for the kubelet */
 	enum pool_mode mode;
 	enum allocation_policy allocation;
+	enum pool_purpose purpose;
+	struct strings namespaces; /* empty for all */
+	uint64_t memlock;          /* bytes; 0 leaves the limit alone, and UINT64_MAX lifts it */
 	const struct pool_traits *traits;
 	unsigned kinds; /* a bit (1 << function_kind) for each kind that may join */
 	struct selectors selectors;

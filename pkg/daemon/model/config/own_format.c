@@ -10,7 +10,8 @@ enum { FORMAT_VERSION = 1, DEFAULT_SLOTS = 63 };
 
 /* In the order of their enums. */
 static const char *const modes[] = { "shared", "sriov", "hostdev", NULL };
-static const char *const allocations[] = { "spread", "pack", "bundle", "gpu", NULL };
+static const char *const allocations[] = { "spread", "pack", "bundle", "gpu", "ordered", NULL };
+static const char *const purposes[] = { "compute", "storage", NULL };
 
 /* The last two are listed only as suggestions: a file that has one is in another format. */
 static const char *const top_keys[] = {
@@ -19,8 +20,9 @@ static const char *const top_keys[] = {
 };
 
 static const char *const pool_keys[] = {
-	"resourceName", "resourcePrefix", "mode",       "selectors",       "rails",   "allocation",
-	"strict",       "rdmaHcaMax",     "management", "excludeTopology", "network", NULL,
+	"resourceName", "resourcePrefix", "mode",       "selectors",  "rails",
+	"allocation",   "strict",         "rdmaHcaMax", "management", "excludeTopology",
+	"network",      "purpose",        NULL,
 };
 
 const char *pool_mode_name(enum pool_mode mode)
@@ -81,16 +83,18 @@ void own_format_add_defaults(struct reader *reader)
 static int read_choices(struct reader *reader, const json_t *object, struct pool_config *pool,
 			struct error *err)
 {
-	int mode = -1, allocation = ALLOCATION_SPREAD;
+	int mode = -1, allocation = ALLOCATION_SPREAD, purpose = PURPOSE_COMPUTE;
 
 	if (reader_choice(reader, object, "mode", modes, &mode, err) < 0 ||
-	    reader_choice(reader, object, "allocation", allocations, &allocation, err) < 0)
+	    reader_choice(reader, object, "allocation", allocations, &allocation, err) < 0 ||
+	    reader_choice(reader, object, "purpose", purposes, &purpose, err) < 0)
 		return err->code;
 	if (mode < 0)
 		return error_set(err, -EINVAL,
 				 "key \"mode\" is missing; set it to shared, sriov or hostdev");
 	pool->mode = (enum pool_mode)mode;
 	pool->allocation = (enum allocation_policy)allocation;
+	pool->purpose = (enum pool_purpose)purpose;
 	return 0;
 }
 
@@ -103,8 +107,7 @@ static int check_mix(const struct pool_config *pool, struct error *err)
 				 "key \"rdmaHcaMax\" counts a shared pool's slots, but \"mode\" is "
 				 "\"%s\"; remove it",
 				 modes[pool->mode]);
-	if (shared &&
-	    (pool->allocation == ALLOCATION_PACK || pool->allocation == ALLOCATION_BUNDLE))
+	if (shared && pool->allocation != ALLOCATION_SPREAD && pool->allocation != ALLOCATION_GPU)
 		return error_set(
 			err, -EINVAL,
 			"key \"allocation\": \"%s\" does not go with \"mode\": \"shared\", where "

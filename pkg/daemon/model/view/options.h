@@ -14,5 +14,7 @@ struct options {
 	const char *cni_bin_dir;     /* NULL: no sweep */
 	const char *check_binary;    /* or NULL */
 	const char *metrics_address; /* or NULL */
+	const char *node_name;       /* or NULL */
+	const char *nri_socket;
 	bool use_cdi;
 };
