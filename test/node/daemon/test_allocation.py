@@ -83,6 +83,22 @@ def test_pack_keeps_a_request_on_one_pf_and_leaves_others_whole(node):
     assert taken[4] == [3, 3, 3, 3]
 
 
+def test_ordered_gives_equal_requests_the_same_rails_until_one_is_full(node):
+    host = node.build(hosts.rail_host, rails=3, vfs=4)
+    kubelet = node.start(config(sriov(allocation="ordered")))
+    kubelet.wait_for(VFS)
+    taken = [rails_of(host, kubelet.admit({VFS: size}).ids(VFS)) for size in (1, 1, 2, 2, 1, 3)]
+    assert taken == [[1], [1], [1, 2], [1, 2], [2], [2, 3, 3]]
+
+
+def test_ordered_passes_over_a_rail_that_is_down(node):
+    host = node.build(hosts.rail_host, rails=3, vfs=2)
+    host.pfs[0].set_port("DOWN")
+    kubelet = node.start(config(sriov(allocation="ordered")))
+    kubelet.wait_for(VFS, healthy=4)
+    assert [rails_of(host, kubelet.admit({VFS: 1}).ids(VFS)) for _ in range(2)] == [[2], [2]]
+
+
 def test_one_resource_for_each_rail(node):
     host = node.build(hosts.rail_host, vfs=2)
     kubelet = node.start(config(sriov("a/rail2", rails=["2"]), sriov("a/rail1", rails=["1"])))

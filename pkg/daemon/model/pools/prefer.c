@@ -63,16 +63,35 @@ static bool packs_better(const struct group *a, const struct group *b, size_t ne
 	return member_compare(a->first, b->first) < 0;
 }
 
+/* The use of a rail does not count, so that busy nodes choose as idle ones do. */
+static bool comes_first(const struct group *a, const struct group *b)
+{
+	if (a->chosen != b->chosen)
+		return a->chosen < b->chosen;
+	return member_compare(a->first, b->first) < 0;
+}
+
+static bool is_better(const struct pool *pool, const struct group *a, const struct group *b,
+		      size_t needed)
+{
+	switch (pool->config->allocation) {
+	case ALLOCATION_PACK:
+		return packs_better(a, b, needed);
+	case ALLOCATION_ORDERED:
+		return comes_first(a, b);
+	default:
+		return spreads_better(a, b);
+	}
+}
+
 static struct group *best_group(const struct pool *pool, struct groups *groups, size_t needed)
 {
-	bool pack = pool->config->allocation == ALLOCATION_PACK;
 	struct group *best = NULL;
 
 	for (size_t i = 0; i < groups->count; i++) {
 		struct group *group = &groups->items[i];
 
-		if (group->free_count && (!best || (pack ? packs_better(group, best, needed)
-							 : spreads_better(group, best))))
+		if (group->free_count && (!best || is_better(pool, group, best, needed)))
 			best = group;
 	}
 	return best;
