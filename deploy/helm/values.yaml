@@ -36,6 +36,10 @@ multus:
   enabled: auto  # true, false, or auto: if the cluster has Multus's CRD
   namespace: default
 
+# The daemon's use of the API server: RdmaNode objects, node labels, events and node numbers.
+clusterApi:
+  enabled: auto  # true, false, or auto: if the cluster can confine each daemon to its own node
+
 ipam:
   # The IPv4 CIDR that holds every node's own address. With it, each node hands out its own block
   # of a subnet through host-local. Without it, Multus networks use whereabouts, and networks

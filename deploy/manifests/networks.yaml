@@ -24,7 +24,8 @@ spec:
       },
       "name": "ipoib-network",
       "resourceName": "rdma/rdma_shared_device_ib",
-      "type": "rdma-cni"
+      "type": "rdma-cni",
+      "units": "all"
     }
 ---
 apiVersion: k8s.cni.cncf.io/v1
@@ -51,7 +52,8 @@ spec:
       },
       "name": "roce-network",
       "resourceName": "rdma/rdma_shared_device_eth",
-      "type": "rdma-cni"
+      "type": "rdma-cni",
+      "units": "all"
     }
 ---
 apiVersion: k8s.cni.cncf.io/v1
@@ -78,5 +80,6 @@ spec:
       },
       "name": "sriovib-network",
       "resourceName": "nvidia.com/sriovlegacy",
-      "type": "rdma-cni"
+      "type": "rdma-cni",
+      "units": "all"
     }

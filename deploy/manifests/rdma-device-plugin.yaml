@@ -112,6 +112,9 @@ spec:
             - {name: RDMA_DP_CNI_BIN_DIR, value: "/opt/cni/bin"}
             - {name: RDMA_DP_CHECK_BINARY, value: /usr/bin/rdma-check}
             - {name: RDMA_DP_LOG_LEVEL, value: info}
+            - name: RDMA_DP_NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
             - {name: RDMA_DP_METRICS_ADDRESS, value: "127.0.0.1:19817"}
           # Creating VFs at start-up can take minutes.
           startupProbe:

@@ -74,3 +74,10 @@ securityContext:
 - {{ printf "--daemon-socket=%s" . | quote }}
 {{- end }}
 {{- end -}}
+
+{{/* Whether the daemon uses the API server: "true" or nothing. */}}
+{{- define "rdma.clusterApi" -}}
+{{- if eq (dig "clusterApi" "enabled" "auto" .Values.AsMap | toString) "true" -}}
+true
+{{- end -}}
+{{- end -}}

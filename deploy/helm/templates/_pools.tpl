@@ -51,6 +51,7 @@
 {{- end -}}
 {{- if .multus -}}
   {{- $_ := set $config "resourceName" .pool.resourceName -}}
+  {{- $_ := set $config "units" ($config.units | default "all") -}}
   {{- $_ := set $config "capabilities" (merge ($config.capabilities | default dict) (dict "CNIDeviceInfoFile" true)) -}}
   {{- with include "rdma.daemonSocket" .root -}}
     {{- $_ := set $config "daemonSocket" . -}}

@@ -1,6 +1,11 @@
 {{- $values := .Values }}
 {{- $binDir := clean $values.cni.binDir }}
 {{- $kubeletRoot := clean $values.kubeletRoot }}
+{{- $clusterApi := include "rdma.clusterApi" . }}
+{{- $nri := $values.memlock }}
+{{- range $values.pools }}
+{{- $nri = or $nri .memlock }}
+{{- end }}
 {{- range (include "rdma.groups" . | fromJson).groups }}
 {{- $name := list (include "rdma.name" $) .name | compact | join "-" }}
 ---
@@ -99,6 +104,9 @@ spec:
             - {name: RDMA_DP_CNI_BIN_DIR, value: {{ $binDir | quote }}}
             - {name: RDMA_DP_CHECK_BINARY, value: /usr/bin/rdma-check}
             - {name: RDMA_DP_LOG_LEVEL, value: {{ $values.logLevel }}}
+            - name: RDMA_DP_NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
             {{- if $values.useCdi }}
             - {name: RDMA_DP_USE_CDI, value: "true"}
             {{- end }}
@@ -146,6 +154,12 @@ spec:
             - {name: device-info, mountPath: /var/run/k8s.cni.cncf.io/devinfo/dp}
             - {name: cni-state, mountPath: /var/lib/cni/rdma-cni}
             - {name: cni-bin, mountPath: {{ $binDir | quote }}, readOnly: true}
+            {{- if $nri }}
+            - {name: nri, mountPath: /var/run/nri, readOnly: true}
+            {{- end }}
+            {{- if $clusterApi }}
+            - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+            {{- end }}
         {{- if $values.cni.join }}
         - name: stay-joined
           {{- include "rdma.installer" $ | nindent 10 }}
@@ -183,5 +197,19 @@ spec:
         {{- with $values.cni.confDir }}
         - name: cni-conf
           hostPath: {path: {{ clean . | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if $nri }}
+        {{- /* The folder, because the runtime makes its socket anew when it restarts. */}}
+        - name: nri
+          hostPath: {path: /var/run/nri, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if $clusterApi }}
+        {{- /* Not automountServiceAccountToken, which would give it to the installers too. */}}
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken: {path: token, expirationSeconds: 3600}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+              - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
         {{- end }}
 {{- end }}
