@@ -102,10 +102,15 @@ bool host_setup_is_making_vfs(const struct daemon *daemon)
 
 bool host_setup_is_preparing(const struct daemon *daemon, const char *vf_id)
 {
+	const struct function *vf = inventory_find(daemon->view->inventory, vf_id);
+
 	for (const struct job *job = daemon->host_setup->jobs; job; job = job->next) {
 		for_each(step, job->sequence.steps, job->sequence.step_count) {
 			if (!job->finished_as && step->kind == STEP_PREPARE_VF &&
 			    str_eq(step->vf_id, vf_id))
+				return true;
+			if (step->kind == STEP_REMOVE_VFS && vf && vf->pf &&
+			    str_eq(vf->pf->id, job->sequence.pf_id))
 				return true;
 		}
 	}

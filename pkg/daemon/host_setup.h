@@ -12,7 +12,7 @@ void host_setup_start(struct daemon *daemon);
 /* True from the start of a sequence that creates VFs until a snapshot shows them. */
 bool host_setup_is_making_vfs(const struct daemon *daemon);
 
-/* Whether a running worker has this VF on its list, and so may rebind it at any moment. */
+/* Whether a worker has this VF on its list, and so may rebind or remove it at any moment. */
 bool host_setup_is_preparing(const struct daemon *daemon, const char *vf_id);
 
 /* The address of a PF whose worker is running, or NULL. */

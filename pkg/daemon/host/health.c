@@ -35,6 +35,7 @@ static const struct {
 				 "has no link, though its PF has; if that lasts, the subnet "
 				 "manager must have virtualization on" },
 	[FAULT_BEING_PREPARED] = { "being-prepared", "is being given its identity and its link" },
+	[FAULT_RESIZING] = { "resizing", "is withdrawn until its rail has the new \"numVfs\"" },
 	[FAULT_NO_RDMA] = { "no-rdma-device", "has no RDMA device" },
 	[FAULT_MISSING] = { "missing", "is missing" },
 	[FAULT_NO_STATE] = { "state-unwritable", "cannot be written" },

@@ -15,6 +15,7 @@ enum fault {
 	FAULT_LINK_DISABLED,
 	FAULT_VF_PORT_DOWN,
 	FAULT_BEING_PREPARED,
+	FAULT_RESIZING,
 	FAULT_NO_RDMA,
 	FAULT_MISSING,
 	FAULT_NO_STATE, /* the daemon cannot record an allocation */

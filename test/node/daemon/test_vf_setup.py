@@ -191,7 +191,7 @@ def test_a_vf_that_another_plugin_offers_is_left_to_it(node, adapter):
     kubelet.add_gpus([theirs.id], "example.com/vf")
     node.start_daemon()
     assert kubelet.wait_for(VFS, healthy=1).healthy == [ours.id]
-    node.daemon.wait_for_log(f"{theirs.id}: another plugin offers it as example.com/vf")
+    node.daemon.wait_for_log(f"another plugin offers {theirs.id} as example.com/vf")
     assert changed(driver) == {ours}
 
 

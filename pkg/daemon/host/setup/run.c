@@ -6,6 +6,7 @@ void setup_run(struct setup_sequence *sequence, const struct setup_site *site)
 		[STEP_RESUME] = step_resume,
 		[STEP_UP] = step_up,
 		[STEP_MTU] = step_mtu,
+		[STEP_REMOVE_VFS] = step_remove_vfs,
 		[STEP_CREATE_VFS] = step_create_vfs,
 		[STEP_PREPARE_VF] = step_prepare_vf,
 	};

@@ -40,5 +40,6 @@ int step_mtu(struct runner *runner, const struct setup_step *step, struct error 
 
 /* vfs.c */
 int step_resume(struct runner *runner, const struct setup_step *step, struct error *err);
+int step_remove_vfs(struct runner *runner, const struct setup_step *step, struct error *err);
 int step_create_vfs(struct runner *runner, const struct setup_step *step, struct error *err);
 int step_prepare_vf(struct runner *runner, const struct setup_step *step, struct error *err);

@@ -10,6 +10,7 @@ enum setup_step_kind {
 	STEP_RESUME,     /* finish what a mark says was interrupted */
 	STEP_UP,         /* raise a netdev */
 	STEP_MTU,        /* set the PF's MTU */
+	STEP_REMOVE_VFS, /* remove idle VFs, so that another number can be created */
 	STEP_CREATE_VFS, /* create VFs, give them identities, and then bind their driver */
 	STEP_PREPARE_VF, /* give an existing VF its identity and its link */
 };

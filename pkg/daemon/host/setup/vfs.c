@@ -1,5 +1,5 @@
 /*
- * Creating VFs, and preparing those that exist. A driver reads a VF's identity only when it probes
+ * Creating, preparing and removing VFs. A driver reads a VF's identity only when it probes
  * it, and a probe is slow. So new VFs are created unbound, and an existing one is bound again.
  */
 #include <errno.h>
@@ -147,7 +147,8 @@ int step_create_vfs(struct runner *runner, const struct setup_step *step, struct
 }
 
 /* The kubelet's checkpoint lists what each plugin offers, which can be handed out at any time. */
-static int check_no_other_plugin(struct runner *runner, const char *vf_id, struct error *err)
+static int check_no_other_plugin(struct runner *runner, const struct strings *vf_ids,
+				 struct error *err)
 {
 	scoped(json) json_t *root = NULL;
 	const int rc = json_file_read(KUBELET_CHECKPOINT, CHECKPOINT_MAX_BYTES, &root, err);
@@ -162,11 +163,48 @@ static int check_no_other_plugin(struct runner *runner, const char *vf_id, struc
 		if (strings_have(&runner->pf->own_resources, resource))
 			continue;
 		json_array_foreach(ids, i, id) {
-			if (str_eq(json_string_value(id), vf_id))
-				return error_set(err, -EBUSY, "another plugin offers it as %s",
-						 resource);
+			if (json_is_string(id) && strings_have(vf_ids, json_string_value(id)))
+				return error_set(err, -EBUSY, "another plugin offers %s as %s",
+						 json_string_value(id), resource);
 		}
 	}
+	return 0;
+}
+
+/* The planner knows only what the daemon has handed out, and only as of its last snapshot. */
+static int check_unclaimed(struct runner *runner, const struct strings *vf_ids, struct error *err)
+{
+	if (check_no_other_plugin(runner, vf_ids, err) < 0)
+		return err->code;
+	for_each(id, vf_ids->items, vf_ids->count) {
+		if (journal_owner(runner->site->journal_dir, *id, runner->arena))
+			return error_set(err, -EBUSY, "a pod has %s", *id);
+	}
+	return 0;
+}
+
+static int remove_vfs(struct runner *runner, struct error *err)
+{
+	/* Removal frees uverbs numbers, which a move by the CNI could then take by mistake. */
+	scoped(fd) int lock = journal_share_node_lock(runner->site->journal_dir, err);
+	struct strings vf_ids = { 0 };
+	const char *vf_id = NULL;
+
+	for (int number = 0; (vf_id = runner_vf_id(runner, number)); number++)
+		strings_add(runner->arena, &vf_ids, vf_id);
+	if (lock < 0 || check_unclaimed(runner, &vf_ids, err) < 0)
+		return err->code;
+	if (!sysfs_number(AT_FDCWD, runner_path(runner, AUTOPROBE), 10, 1))
+		return error_set(err, -EPERM,
+				 "new VFs would get no driver while " AUTOPROBE " is 0");
+	log_info("removing the %zu idle VFs of %s", vf_ids.count, runner->pf->pf_id);
+	return write_pf(runner, "sriov_numvfs", 0, err);
+}
+
+int step_remove_vfs(struct runner *runner, const struct setup_step *step, struct error *err)
+{
+	if (remove_vfs(runner, err) < 0)
+		return error_wrap(err, "cannot resize to \"numVfs\": %d", step->number);
 	return 0;
 }
 
@@ -201,11 +239,11 @@ static int prepare_vf(struct runner *runner, const struct setup_step *step, stru
 {
 	/* A rebind renumbers verbs nodes, as the CNI's moves do. */
 	scoped(fd) int lock = journal_share_node_lock(runner->site->journal_dir, err);
+	struct strings vf_ids = { 0 };
 
-	if (lock < 0 || check_no_other_plugin(runner, step->vf_id, err) < 0)
+	strings_add(runner->arena, &vf_ids, step->vf_id);
+	if (lock < 0 || check_unclaimed(runner, &vf_ids, err) < 0)
 		return err->code;
-	if (journal_owner(runner->site->journal_dir, step->vf_id, runner->arena))
-		return error_set(err, -EBUSY, "a pod has it");
 
 	/* Earlier steps may have taken minutes, in which the VF may have gone to vfio-pci. */
 	if (step->netdev &&

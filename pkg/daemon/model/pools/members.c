@@ -78,6 +78,10 @@ static enum fault member_fault(const struct draft *draft, const struct pool *poo
 		return FAULT_NO_RDMA;
 	if (function->being_prepared)
 		return FAULT_BEING_PREPARED;
+	/* Held VFs too, or the kubelet would pass each one straight on to the next pod. */
+	if (function->kind == FUNCTION_VF && member->rail &&
+	    rail_awaits_resize(draft->in->inventory, member->rail))
+		return FAULT_RESIZING;
 
 	const enum fault own = pool->config->traits->prepares_devices && !in_pod
 				       ? vf_fault(draft, function)

@@ -85,8 +85,10 @@ const char *rail_vfs_obstacle(const struct inventory *inventory, const struct ra
 			      struct arena *arena);
 
 /* Whether the rail policy has still to create the rail's VFs, and nothing is in its way. */
-bool rail_awaits_vfs(const struct inventory *inventory, const struct rail *rail,
-		     struct arena *arena);
+bool rail_awaits_vfs(const struct inventory *inventory, const struct rail *rail);
+
+/* Whether it will replace the rail's VFs with another number of them, once none is in use. */
+bool rail_awaits_resize(const struct inventory *inventory, const struct rail *rail);
 
 /* The GPU's own rail, or NULL. */
 const struct rail *rails_of_gpu(const struct rails *rails, const struct gpu *gpu);

@@ -55,6 +55,11 @@ static struct attempt *keep_attempt(struct planner *planner, const struct attemp
 	return attempt;
 }
 
+static bool takes_vfs_away(enum setup_step_kind kind)
+{
+	return kind == STEP_PREPARE_VF || kind == STEP_REMOVE_VFS;
+}
+
 /* Adds the step to the sequence if it is due. satisfied says that the host needs no change. */
 static void want(struct planner *planner, struct setup_step step, const struct netdev *netdev,
 		 bool satisfied)
@@ -72,7 +77,7 @@ static void want(struct planner *planner, struct setup_step step, const struct n
 	const struct attempt first = {
 		.pf_id = sequence->pf_id,
 		.key = step.key,
-		.due_ms = step.kind == STEP_PREPARE_VF ? now_ms + WITHDRAWAL_MS : 0,
+		.due_ms = takes_vfs_away(step.kind) ? now_ms + WITHDRAWAL_MS : 0,
 	};
 	const struct attempt *earlier = find_attempt(planner->before, step.key);
 	struct attempt *attempt = keep_attempt(planner, earlier ? earlier : &first);
@@ -109,10 +114,10 @@ static bool lacks_guid(const struct function *vf)
 static bool is_idle(const struct planner *planner, const struct function *vf)
 {
 	const bool netdev_in_pod =
-		vf->netdev_recalled || (vf->pf->netdev_count && !vf->netdev_count);
+		vf->netdev_recalled || (vf->driver && vf->pf->netdev_count && !vf->netdev_count);
 
-	return !netdev_in_pod && !vf->rdma_recalled && !vf->host_use && !vf->user_node &&
-	       !allocations_may_hold(planner->in->allocations, vf->id);
+	return !netdev_in_pod && !vf->rdma_recalled && !vf->rdma_elsewhere && !vf->host_use &&
+	       !vf->user_node && !allocations_may_hold(planner->in->allocations, vf->id);
 }
 
 static void note_member(struct planner *planner, const struct pool *pool,
@@ -168,18 +173,43 @@ static void plan_rail_links(struct planner *planner, const struct function *pf)
 	}
 }
 
-static void plan_new_vfs(struct planner *planner, const struct function *pf)
+/* A VF that the scan has missed may be in use. */
+static bool all_vfs_idle(const struct planner *planner, const struct function *pf)
+{
+	int idle = 0;
+
+	for_each(vf, planner->inventory->functions, planner->inventory->function_count)
+		idle += vf->pf == pf && vf->kind == FUNCTION_VF && is_idle(planner, vf);
+	return idle == pf->num_vfs;
+}
+
+/* Returns true if the PF's present VFs are about to go. */
+static bool plan_vf_count(struct planner *planner, const struct function *pf)
 {
 	const struct rails *rails = &planner->in->view->rails;
 
 	for_each(rail, rails->items, rails->count) {
-		if (rail->pf == pf &&
-		    rail_awaits_vfs(planner->inventory, rail, &planner->sequence.arena))
+		if (rail->pf != pf)
+			continue;
+
+		const struct netdev *netdev = netdev_on_host(pf, rail->port);
+		const bool resizes = rail_awaits_resize(planner->inventory, rail);
+
+		if (!rail_awaits_vfs(planner->inventory, rail) &&
+		    !(resizes && all_vfs_idle(planner, pf)))
+			continue;
+
+		const int count = rail->setup->num_vfs;
+
+		if (resizes)
 			want(planner,
-			     (struct setup_step){ .kind = STEP_CREATE_VFS,
-						  .number = rail->setup->num_vfs },
-			     netdev_on_host(pf, rail->port), false);
+			     (struct setup_step){ .kind = STEP_REMOVE_VFS, .number = count },
+			     netdev, false);
+		want(planner, (struct setup_step){ .kind = STEP_CREATE_VFS, .number = count },
+		     netdev, false);
+		return resizes;
 	}
+	return false;
 }
 
 static void plan_vf(struct planner *planner, const struct function *vf)
@@ -213,7 +243,8 @@ static void plan_pf(struct planner *planner, const struct function *pf)
 	plan_rail_links(planner, pf);
 	if (need_of(planner, pf)->raise && netdev)
 		want(planner, (struct setup_step){ .kind = STEP_UP }, netdev, !netdev->admin_down);
-	plan_new_vfs(planner, pf);
+	if (plan_vf_count(planner, pf))
+		return;
 	for_each(vf, planner->inventory->functions, planner->inventory->function_count) {
 		if (vf->pf == pf)
 			plan_vf(planner, vf);
@@ -292,9 +323,8 @@ void setup_settle(struct setup_attempts *attempts, const struct setup_sequence *
 			trouble_report(&attempt->trouble, LEVEL_WARNING, "%s: %s", sequence->pf_id,
 				       step->failure->text);
 
-		/* These two are wanted only until the host shows that they have worked. */
-		attempt->done = !step->failure && step->kind != STEP_PREPARE_VF &&
-				step->kind != STEP_RESUME;
+		/* The others are wanted only until the host shows that they have worked. */
+		attempt->done = !step->failure && (step->kind == STEP_UP || step->kind == STEP_MTU);
 		attempt->wait_ms = backoff_next(attempt->wait_ms, RETRY_FIRST_MS, RETRY_LONGEST_MS);
 		attempt->due_ms = now_ms + attempt->wait_ms;
 	}

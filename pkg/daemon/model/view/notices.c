@@ -64,10 +64,10 @@ static void notice_rail(const struct inventory *inventory, const struct rail *ra
 			    rail->setup->num_vfs, obstacle);
 }
 
-static bool awaits_new_vfs(const struct view *view, struct arena *arena)
+static bool awaits_new_vfs(const struct view *view)
 {
 	for_each(rail, view->rails.items, view->rails.count) {
-		if (rail_awaits_vfs(view->inventory, rail, arena))
+		if (rail_awaits_vfs(view->inventory, rail))
 			return true;
 	}
 	return false;
@@ -81,7 +81,7 @@ static void notice_empty_pool(const struct view *view, const struct pool *pool, 
 	/* notice_host has said that there is no RDMA device. Naming NICs here would mislead. */
 	if (!configured && !has_rdma(view->inventory))
 		return;
-	if (pool->config->mode == POOL_SRIOV && awaits_new_vfs(view, &out->arena)) {
+	if (pool->config->mode == POOL_SRIOV && awaits_new_vfs(view)) {
 		notices_add(out, LEVEL_INFO, "%s has no devices until the rail policy has made VFs",
 			    pool->config->resource_name);
 		return;
