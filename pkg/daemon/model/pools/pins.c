@@ -207,6 +207,9 @@ static struct pool *pool_for(struct draft *draft, const char *resource)
 		config->allocation = last->allocation;
 		config->traits = last->traits;
 		config->kinds = last->kinds;
+		config->purpose = last->purpose;
+		config->namespaces = strings_copy(draft->arena, &last->namespaces);
+		config->memlock = last->memlock;
 		config->management = last->management;
 		config->exclude_topology = last->exclude_topology;
 		config->network = pools_keep_json(pools, last->network);
