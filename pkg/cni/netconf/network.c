@@ -7,7 +7,7 @@
 #include "pkg/base/log.h"
 
 static const char *const attach_names[] = { "auto",  "sriov", "host-device", "macvlan",
-					    "ipoib", "rdma",  "pod" };
+					    "ipoib", "rdma",  "pod",         "ipvlan" };
 
 static const enum attach attach_of_persona[] = {
 	[PERSONA_OWN] = ATTACH_AUTO,
@@ -43,7 +43,8 @@ static int read_attach(const json_t *config, enum persona persona, enum attach *
 		}
 	}
 	return document_refuse("attach", value,
-			       "auto, sriov, host-device, macvlan, ipoib, rdma or pod", err);
+			       "auto, sriov, host-device, macvlan, ipvlan, ipoib, rdma or pod",
+			       err);
 }
 
 enum attach network_attach_of(const json_t *config, enum persona persona)

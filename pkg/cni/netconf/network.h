@@ -15,6 +15,7 @@ enum attach {
 	ATTACH_IPOIB,
 	ATTACH_RDMA,
 	ATTACH_POD,
+	ATTACH_IPVLAN,
 };
 
 /* What a pod's author can set, through annotations. None of it is trusted. */

@@ -31,7 +31,8 @@ static bool names_host_link(const struct link_settings *settings)
 
 static bool makes_children(const struct network *network)
 {
-	return network->attach == ATTACH_MACVLAN || network->attach == ATTACH_IPOIB;
+	return network->attach == ATTACH_MACVLAN || network->attach == ATTACH_IPVLAN ||
+	       network->attach == ATTACH_IPOIB;
 }
 
 /* Multus injects any resource's ID, such as a shared slot's "7", which names no device. */
@@ -247,8 +248,9 @@ int plan_from_config(const struct request *request, const struct network *networ
 		     struct error *err)
 {
 	/* Like the macvlan plugin, it falls back on the link of the default route. */
-	bool has_default = network->attach == ATTACH_MACVLAN && !network->resource_name &&
-			   !network->rail_count;
+	bool has_default =
+		(network->attach == ATTACH_MACVLAN || network->attach == ATTACH_IPVLAN) &&
+		!network->resource_name && !network->rail_count;
 
 	*out = (struct plan){ 0 };
 	if (!plan_has_selector(network) && !has_default)

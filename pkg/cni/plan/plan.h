@@ -28,7 +28,7 @@ struct plan {
 static inline bool plan_link_is_child(const struct plan_link *link)
 {
 	return link->attach == ATTACH_AUTO || link->attach == ATTACH_MACVLAN ||
-	       link->attach == ATTACH_IPOIB;
+	       link->attach == ATTACH_IPVLAN || link->attach == ATTACH_IPOIB;
 }
 
 /* True if the attachment must fail when the RDMA device cannot move into the pod. */
