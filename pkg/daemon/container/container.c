@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "pkg/daemon/container/cdi.h"
+#include "pkg/daemon/model/allocations/holdings.h"
 
 static int add_unit(struct container_devices *devices, const struct pool *pool,
 		    const struct allocation *row, const struct unit *unit, struct error *err)
@@ -102,15 +103,6 @@ int container_refuse_unrecorded(const char *resource, const struct strings *ids,
 			 resource, ids->items[0]);
 }
 
-/* A pod can have the name of an earlier one, so UIDs decide where both sides have one. */
-static bool is_of_pod(const struct attachment_summary *attachment, const struct allocation *row)
-{
-	if (attachment->pod_uid && row->pod_uid && row->checkpointed)
-		return str_eq(attachment->pod_uid, row->pod_uid);
-	return row->pod_name && str_eq(attachment->pod_name, row->pod_name) &&
-	       str_eq(attachment->pod_namespace, row->pod_namespace);
-}
-
 /* PodResources leaves out plain init containers, so the CNI attaches nothing for them alone. */
 static bool is_only_an_init_containers(const struct allocations *table,
 				       const struct allocation *row)
@@ -139,7 +131,7 @@ int container_check_network(const struct pool *pool, const struct allocations *t
 				 "kubelet does not show who holds %s %s",
 				 row->resource, row->ids.items[0]);
 	for_each(attachment, journal->items, journal->count) {
-		if (attachment->finished && is_of_pod(attachment, row) &&
+		if (attachment->finished && attachment_is_of_pod(attachment, row) &&
 		    strings_have(&attachment->resource_names, row->resource))
 			return 0;
 	}
@@ -200,7 +192,7 @@ int container_prepare_start(const struct container_context *context,
 					&devices.arena));
 	}
 	for_each(attachment, journal->items, journal->count) {
-		if (is_of_pod(attachment, row))
+		if (attachment_is_of_pod(attachment, row))
 			container_devices_note_links(&devices, attachment);
 	}
 	return prepare_rundirs(context, &paths, &devices, err);
