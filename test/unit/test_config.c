@@ -204,6 +204,108 @@ static void our_format_refuses_mistakes_by_name(void **state)
 		assert_refused(cases[i][0], cases[i][1]);
 }
 
+static void the_keys_for_holders_and_resizing_fill_the_model(void **state)
+{
+	scoped(config) struct config *config =
+		parse("{'rails':[{'name':1,'selectors':{'pfNames':'a'},'resize':'whenIdle'},"
+		      "{'name':2,'selectors':{'pfNames':'b'},'resize':'never'}],"
+		      "'pools':[{'resourceName':'a','mode':'sriov','purpose':'storage',"
+		      "'allocation':'ordered','namespaces':['team-a',' 7 ']},"
+		      "{'resourceName':'b','mode':'shared'}]}",
+		      NULL);
+	const struct pool_config *pools = config->pools;
+
+	(void)state;
+	assert_true(config->rails[0].resize_when_idle && !config->rails[1].resize_when_idle);
+	assert_true(pools[0].purpose == PURPOSE_STORAGE && pools[1].purpose == PURPOSE_COMPUTE);
+	assert_int_equal(pools[0].allocation, ALLOCATION_ORDERED);
+	assert_true(pool_admits(&pools[0], "team-a") && pool_admits(&pools[0], "7"));
+	assert_false(pool_admits(&pools[0], "team") || pool_admits(&pools[0], NULL));
+	assert_true(pool_admits(&pools[1], "team") && pool_admits(&pools[1], NULL));
+	assert_int_equal(pools[1].memlock, 0);
+}
+
+static void memlock_is_read_as_people_write_it(void **state)
+{
+	static const struct {
+		const char *value;
+		uint64_t bytes;
+	} cases[] = {
+		{ "'unlimited'", MEMLOCK_UNLIMITED },
+		{ "'Unlimited'", MEMLOCK_UNLIMITED },
+		{ "65536", 65536 },
+		{ "'68719476736'", 64ULL << 30 },
+		{ "6.7108864e+07", 64 << 20 },
+		{ "'64Ki'", 65536 },
+		{ "'16Gi'", 16ULL << 30 },
+		{ "'8388607Ti'", 8388607ULL << 40 },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		scoped(mem) char *text =
+			xprintf(POOL("'mode':'sriov','memlock':%s"), cases[i].value);
+		scoped(config) struct config *config = parse(text, NULL);
+
+		assert_int_equal(config->pools->memlock, cases[i].bytes);
+	}
+}
+
+static void the_files_memlock_serves_pools_that_have_none(void **state)
+{
+	scoped(config) struct config *defaults = parse("{'memlock':'unlimited'}", NULL);
+	scoped(config) struct config *listed =
+		parse("{'memlock':'1Gi','pools':[{'resourceName':'a','mode':'sriov'},"
+		      "{'resourceName':'b','mode':'sriov','memlock':'2Gi'},"
+		      "{'resourceName':'c','mode':'sriov','memlock':false}]}",
+		      NULL);
+
+	(void)state;
+	assert_defaults(defaults, "nvidia.com/sriovlegacy");
+	for_each(pool, defaults->pools, defaults->pool_count)
+		assert_int_equal(pool->memlock, MEMLOCK_UNLIMITED);
+	assert_int_equal(listed->pools[0].memlock, 1ULL << 30);
+	assert_int_equal(listed->pools[1].memlock, 2ULL << 30);
+	assert_int_equal(listed->pools[2].memlock, 0);
+	assert_refused("{'memlock':8}", "c.json: key 'memlock': expected");
+}
+
+static void bad_values_of_those_keys_are_refused(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "'memlock':65535",
+		  "key 'memlock': expected 'unlimited', false, or at least 65536" },
+		{ "'memlock':0", "found 0" },
+		{ "'memlock':-1", "found -1" },
+		{ "'memlock':''", "found ''" },
+		{ "'memlock':true", "found true" },
+		{ "'memlock':'16G'", "found '16G'" },
+		{ "'memlock':'Gi'", "found 'Gi'" },
+		{ "'memlock':'8388608Ti'", "found '8388608Ti'" },
+		{ "'memlock':70000.5", "found 70000.5" },
+		{ "'memlock':1e30", "key 'memlock'" },
+		{ "'namespaces':[]", "key 'namespaces' is empty" },
+		{ "'namespaces':[null]", "key 'namespaces' is empty" },
+		{ "'namespaces':''", "'' is not a namespace" },
+		{ "'namespaces':['team-*']", "'team-*' is not a namespace" },
+		{ "'namespaces':'a,b'", "'a,b' is not a namespace" },
+		{ "'namespaces':['Team']", "'Team' is not a namespace" },
+		{ "'namespaces':['a-']", "'a-' is not a namespace" },
+		{ "'namespace':'a'", "did you mean 'namespaces'?" },
+		{ "'purpose':'storge'", "did you mean 'storage'?" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		scoped(mem) char *text = xprintf(POOL("'mode':'sriov',%s"), cases[i][0]);
+
+		assert_refused(text, cases[i][1]);
+	}
+	assert_refused(POOL("'mode':'shared','allocation':'ordered'"), "'ordered' does not go");
+	assert_refused("{'rails':[" RAIL("a", ",'resize':true") "]}",
+		       "key 'resize': expected never or whenIdle, found true");
+}
+
 static void a_config_list_is_translated(void **state)
 {
 	scoped(config) struct config *config = parse(
@@ -419,6 +521,10 @@ int main(void)
 		cmocka_unit_test(no_file_and_no_pools_give_the_defaults),
 		cmocka_unit_test(our_format_fills_the_model),
 		cmocka_unit_test(our_format_refuses_mistakes_by_name),
+		cmocka_unit_test(the_keys_for_holders_and_resizing_fill_the_model),
+		cmocka_unit_test(memlock_is_read_as_people_write_it),
+		cmocka_unit_test(the_files_memlock_serves_pools_that_have_none),
+		cmocka_unit_test(bad_values_of_those_keys_are_refused),
 		cmocka_unit_test(a_config_list_is_translated),
 		cmocka_unit_test(a_resource_list_is_translated),
 		cmocka_unit_test(a_peers_bad_pool_is_skipped),

@@ -113,6 +113,42 @@ static void version_1s_bindings_reach_every_container_that_had_the_slot(void **s
 	assert_true(allocation_is_released(allocations_holder(&table, "c")));
 }
 
+static void a_pool_keeps_what_its_holders_need(void **state)
+{
+	const char *names[] = { "a", "b" };
+	const struct pool_config configs[] = {
+		{ .resource_name = "x/a",
+		  .traits = &own_pool_traits,
+		  .allocation = ALLOCATION_ORDERED,
+		  .purpose = PURPOSE_STORAGE,
+		  .namespaces = { names, 2 },
+		  .memlock = MEMLOCK_UNLIMITED },
+		{ .resource_name = "x/b", .traits = &own_pool_traits, .memlock = 64ULL << 30 },
+		{ .resource_name = "x/c", .traits = &own_pool_traits },
+	};
+	scoped(allocations) struct allocations table = { 0 };
+	scoped(view) struct view *view = view_new(NULL), *read = NULL;
+	struct error err;
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(configs); i++)
+		*arena_push(&view->arena, view->pools.items, view->pools.count) =
+			(struct pool){ .config = &configs[i] };
+
+	scoped(json) json_t *stored = ledger_encode(view);
+
+	assert_int_equal(ledger_decode(stored, &read, &table, &err), LEDGER_VERSION);
+	for (size_t i = 0; i < ARRAY_SIZE(configs); i++) {
+		const struct pool_config *config = read->pools.items[i].config;
+
+		assert_int_equal(config->allocation, configs[i].allocation);
+		assert_int_equal(config->purpose, configs[i].purpose);
+		assert_int_equal(config->memlock, configs[i].memlock);
+		assert_true(pool_admits(config, "b"));
+		assert_int_equal(pool_admits(config, "c"), i > 0);
+	}
+}
+
 static void a_ledger_too_large_to_read_is_not_written(void **state)
 {
 	scoped(view) struct view *view = view_new(NULL);
@@ -134,6 +170,7 @@ int main(void)
 		cmocka_unit_test(version_1_becomes_version_2_and_a_row_for_each_holder),
 		cmocka_unit_test(version_2_and_its_rows_open_whole),
 		cmocka_unit_test(version_1s_bindings_reach_every_container_that_had_the_slot),
+		cmocka_unit_test(a_pool_keeps_what_its_holders_need),
 		cmocka_unit_test(a_ledger_too_large_to_read_is_not_written),
 	};
 

@@ -17,6 +17,8 @@ enum {
 	CONFIG_MAX_WARNINGS = 100,
 };
 
+#define MEMLOCK_UNLIMITED UINT64_MAX
+
 struct rail_config {
 	const char *name;
 	struct selectors selectors;
@@ -38,6 +40,7 @@ enum pool_purpose { PURPOSE_COMPUTE, PURPOSE_STORAGE };
 
 const char *pool_mode_name(enum pool_mode mode);
 const char *allocation_name(enum allocation_policy allocation);
+const char *purpose_name(enum pool_purpose purpose);
 
 struct pool_config;
 
@@ -89,7 +92,7 @@ struct pool_config {
 	enum allocation_policy allocation;
 	enum pool_purpose purpose;
 	struct strings namespaces; /* empty for all */
-	uint64_t memlock;          /* bytes; 0 leaves the limit alone, and UINT64_MAX lifts it */
+	uint64_t memlock;          /* bytes or MEMLOCK_UNLIMITED; 0 leaves the limit alone */
 	const struct pool_traits *traits;
 	unsigned kinds; /* a bit (1 << function_kind) for each kind that may join */
 	struct selectors selectors;
@@ -110,6 +113,14 @@ struct pool_config {
  * frees it.
  */
 char *pool_socket_name(const struct pool_config *pool);
+
+/* False if the pool's "namespaces" keep out the pods of that one. NULL stands for an unknown one.
+ */
+static inline bool pool_admits(const struct pool_config *pool, const char *pod_namespace)
+{
+	return !pool->namespaces.count ||
+	       (pod_namespace && strings_have(&pool->namespaces, pod_namespace));
+}
 
 struct config {
 	struct arena arena;

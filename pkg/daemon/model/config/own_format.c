@@ -15,14 +15,14 @@ static const char *const purposes[] = { "compute", "storage", NULL };
 
 /* The last two are listed only as suggestions: a file that has one is in another format. */
 static const char *const top_keys[] = {
-	"version",    "rails",        "pools", "topologyFile", "periodicUpdateInterval",
-	"configList", "resourceList", NULL,
+	"version", "rails",      "pools",        "topologyFile", "periodicUpdateInterval",
+	"memlock", "configList", "resourceList", NULL,
 };
 
 static const char *const pool_keys[] = {
 	"resourceName", "resourcePrefix", "mode",       "selectors",  "rails",
 	"allocation",   "strict",         "rdmaHcaMax", "management", "excludeTopology",
-	"network",      "purpose",        NULL,
+	"network",      "purpose",        "namespaces", "memlock",    NULL,
 };
 
 const char *pool_mode_name(enum pool_mode mode)
@@ -33,6 +33,11 @@ const char *pool_mode_name(enum pool_mode mode)
 const char *allocation_name(enum allocation_policy allocation)
 {
 	return allocations[allocation];
+}
+
+const char *purpose_name(enum pool_purpose purpose)
+{
+	return purposes[purpose];
 }
 
 static unsigned kinds_of(const struct pool_config *pool)
@@ -66,6 +71,7 @@ static void add_default_shared(struct reader *reader, const char *name, enum lin
 		link_type_name(link_type);
 	add_pool(reader, (struct pool_config){ .resource_name = name,
 					       .mode = POOL_SHARED,
+					       .memlock = reader->memlock,
 					       .selectors = { selector, 1 } });
 }
 
@@ -76,8 +82,10 @@ void own_format_add_defaults(struct reader *reader)
 
 	add_default_shared(reader, "rdma/rdma_shared_device_eth", LINK_ETHER);
 	add_default_shared(reader, "rdma/rdma_shared_device_ib", LINK_INFINIBAND);
-	add_pool(reader, (struct pool_config){
-				 .resource_name = vfs, .mode = POOL_SRIOV, .one_link_type = true });
+	add_pool(reader, (struct pool_config){ .resource_name = vfs,
+					       .mode = POOL_SRIOV,
+					       .memlock = reader->memlock,
+					       .one_link_type = true });
 }
 
 static int read_choices(struct reader *reader, const json_t *object, struct pool_config *pool,
@@ -186,6 +194,8 @@ static int read_pool(struct reader *reader, const json_t *object, struct pool_co
 	    document_bool(object, "strict", &pool->strict, err) < 0 ||
 	    document_bool(object, "management", &pool->management, err) < 0 ||
 	    document_bool(object, "excludeTopology", &pool->exclude_topology, err) < 0 ||
+	    holders_read_namespaces(reader, object, &pool->namespaces, err) < 0 ||
+	    holders_read_memlock(reader, object, &pool->memlock, err) < 0 ||
 	    read_network(reader, object, &pool->network, err) < 0)
 		return err->code;
 	return check_mix(pool, err);
@@ -208,7 +218,7 @@ static int read_pools(struct reader *reader, struct error *err)
 			"key \"pools\" is empty; list a pool, or remove the key to get the "
 			"default pools");
 	for (size_t i = 0; i < json_array_size(objects); i++) {
-		struct pool_config pool = { 0 };
+		struct pool_config pool = { .memlock = reader->memlock };
 
 		reader_at(reader, "pools[%zu]", i);
 		if (read_pool(reader, json_array_get(objects, i), &pool, err) < 0)
@@ -232,6 +242,7 @@ int own_format_read(struct reader *reader, struct error *err)
 				 FORMAT_VERSION, version);
 	if (reader_check_keys(reader, config->document, &keys, err) < 0 ||
 	    document_string(config->document, "topologyFile", &config->topology_file, err) < 0 ||
+	    holders_read_memlock(reader, config->document, &reader->memlock, err) < 0 ||
 	    rail_list_read(reader, err) < 0)
 		return err->code;
 	config->topology_file = str_or(config->topology_file, NULL);

@@ -8,7 +8,8 @@
 
 enum { MTU_MIN = 68, MTU_MAX = 65535, VFS_MAX = 65535 };
 
-static const char *const rail_keys[] = { "name", "selectors", "numVfs", "mtu", "gpus", NULL };
+static const char *const rail_keys[] = { "name", "selectors", "numVfs", "mtu",
+					 "gpus", "resize",    NULL };
 
 static const struct rail_config *find_rail(const struct config *config, const char *name)
 {
@@ -78,6 +79,18 @@ static int read_gpus(struct reader *reader, const json_t *object, struct strings
 	return 0;
 }
 
+static int read_resize(struct reader *reader, const json_t *object, bool *when_idle,
+		       struct error *err)
+{
+	static const char *const choices[] = { "never", "whenIdle", NULL };
+	int choice = 0;
+
+	if (reader_choice(reader, object, "resize", choices, &choice, err) < 0)
+		return err->code;
+	*when_idle = choice != 0;
+	return 0;
+}
+
 static int read_rail(struct reader *reader, const json_t *object, struct rail_config *rail,
 		     struct error *err)
 {
@@ -90,6 +103,7 @@ static int read_rail(struct reader *reader, const json_t *object, struct rail_co
 	    selectors_require_pfs(&rail->selectors, "a rail", err) < 0 ||
 	    document_int(object, "numVfs", 0, VFS_MAX, &rail->num_vfs, err) < 0 ||
 	    document_int(object, "mtu", 0, MTU_MAX, &rail->mtu, err) < 0 ||
+	    read_resize(reader, object, &rail->resize_when_idle, err) < 0 ||
 	    read_gpus(reader, object, &rail->gpus, err) < 0)
 		return err->code;
 	if (rail->mtu && rail->mtu < MTU_MIN)

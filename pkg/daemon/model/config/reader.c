@@ -16,6 +16,7 @@ static const char *const synonyms[][2] = {
 	{ "prefix", "resourcePrefix" }, { "nicSelector", "selectors" },
 	{ "resources", "pools" },       { "extraInfo", "additionalInfo" },
 	{ "deviceType", "mode" },       { "slots", "rdmaHcaMax" },
+	{ "ulimit", "memlock" },        { "tenants", "namespaces" },
 };
 
 void make_printable(char *message)

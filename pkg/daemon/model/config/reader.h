@@ -11,6 +11,7 @@ struct reader {
 	struct text source; /* the file as UTF-8, for positions */
 	const char *prefix; /* --resource-prefix, or NULL */
 	bool lenient;       /* another plugin's format: what it ignores is only a warning */
+	uint64_t memlock;   /* the file's, for pools that have none */
 	char where[96];     /* the object being read, as in "pools[2].selectors"; kept on failure */
 };
 

@@ -93,6 +93,15 @@ static json_t *kept_object(struct pools *pools, const json_t *record, const char
 	return json_is_object(value) ? pools_keep_json(pools, value) : NULL;
 }
 
+static uint64_t memlock_of(const json_t *record)
+{
+	long long bytes = json_int_at(record, "memlock", 0);
+
+	if (str_eq(json_text_at(record, "memlock"), "unlimited"))
+		return MEMLOCK_UNLIMITED;
+	return bytes > 0 ? (uint64_t)bytes : 0;
+}
+
 static void decode_pool(struct decoder *decoder, const json_t *record, struct pools *pools)
 {
 	struct pool_config *config = arena_new(decoder->arena, struct pool_config, 1);
@@ -100,7 +109,10 @@ static void decode_pool(struct decoder *decoder, const json_t *record, struct po
 
 	config->resource_name = required(decoder, record, "resourceName");
 	config->mode = named(record, "mode", pool_mode_name, POOL_HOSTDEV);
-	config->allocation = named(record, "allocation", allocation_name, ALLOCATION_GPU);
+	config->allocation = named(record, "allocation", allocation_name, ALLOCATION_ORDERED);
+	config->purpose = named(record, "purpose", purpose_name, PURPOSE_STORAGE);
+	config->namespaces = json_texts_at(record, "namespaces", decoder->arena);
+	config->memlock = memlock_of(record);
 	config->traits = pool_traits_named(json_text_at(record, "grant"));
 	config->kinds = json_flag_at(record, "subfunctions") ? 1U << FUNCTION_SF : 0;
 	config->management = json_flag_at(record, "management");

@@ -58,6 +58,15 @@ static void encode_function(json_t *out, const struct function *function)
 		encode_rdma(json_append_object(out, "rdma"), &function->rdma[i], function);
 }
 
+/* JSON's integers are signed, so the absence of a limit is a word, as in the config. */
+static void put_memlock(json_t *out, uint64_t memlock)
+{
+	if (memlock == MEMLOCK_UNLIMITED)
+		json_put_text(out, "memlock", "unlimited");
+	else if (memlock)
+		json_put_int(out, "memlock", (long long)memlock);
+}
+
 static void encode_pool(json_t *out, const struct pool *pool)
 {
 	const struct pool_config *config = pool->config;
@@ -65,6 +74,11 @@ static void encode_pool(json_t *out, const struct pool *pool)
 	json_put_text(out, "resourceName", config->resource_name);
 	json_put_text(out, "mode", pool_mode_name(config->mode));
 	json_put_text(out, "allocation", allocation_name(config->allocation));
+	if (config->purpose != PURPOSE_COMPUTE)
+		json_put_text(out, "purpose", purpose_name(config->purpose));
+	if (config->namespaces.count)
+		json_object_set_new(out, "namespaces", json_text_list(&config->namespaces));
+	put_memlock(out, config->memlock);
 	json_put_text(out, "grant", config->traits->name);
 	json_put_flag(out, "subfunctions", config->kinds == 1U << FUNCTION_SF);
 	json_put_flag(out, "management", config->management);
