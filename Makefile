@@ -25,14 +25,14 @@ LINK_HARDENING := -Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack
 STATIC = $(if $(filter /%,$(shell $(CC) -print-file-name=rcrt1.o)),-static-pie,-static)
 
 NETLINK_LIBS := -lnl-route-3 -lnl-3
-DAEMON_LIBS := -levent_core -lprotobuf-c -lexpat -ljansson $(NETLINK_LIBS)
+HTTPS_LIBS := -levent_extra -levent_openssl -lssl -lcrypto
+DAEMON_LIBS := $(HTTPS_LIBS) -levent_core -lprotobuf-c -lexpat -ljansson $(NETLINK_LIBS)
 # gRPC's pkg-config file leaves out the last four libraries of the group.
 GRPC_STATIC = -Wl,--start-group $(shell $(PKG_CONFIG) --static --libs grpc_unsecure) \
 	-lupb -laddress_sorting -lcares -lz -Wl,--end-group -lstdc++ -lm
 
-PROTO_DIR := pkg/daemon/kubelet/rpc
-PROTOS := $(wildcard $(PROTO_DIR)/*.proto)
-GENERATED := $(PROTOS:$(PROTO_DIR)/%.proto=$(BUILD)/gen/%.pb-c.c)
+PROTOS := $(sort $(shell find pkg -name '*.proto'))
+GENERATED := $(patsubst %.proto,$(BUILD)/gen/%.pb-c.c,$(notdir $(PROTOS)))
 PKG_SOURCES := $(sort $(shell find pkg -name '*.c'))
 PROGRAMS := $(patsubst cmd/%/main.c,$(BUILD)/bin/%,$(wildcard cmd/*/main.c))
 
@@ -59,9 +59,10 @@ $(eval $(call flavour,release,$$(CC) $$(CFLAGS) $$(HARDENING) -ffunction-section
 all: $(PROGRAMS) ## Build the three programs
 
 .SECONDARY: $(GENERATED)
-$(BUILD)/gen/%.pb-c.c: $(PROTO_DIR)/%.proto
+vpath %.proto $(sort $(dir $(PROTOS)))
+$(BUILD)/gen/%.pb-c.c: %.proto
 	@mkdir -p $(@D)
-	protoc-c --proto_path=$(PROTO_DIR) --c_out=$(@D) $<
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
 program = $(call objects,release,$(wildcard cmd/$(1)/*.c)) $(BUILD)/release/libpkg.a
 
