@@ -1,0 +1,40 @@
+"""A real etcd and kube-apiserver on loopback, with the chart's RBAC, policy and CRDs.
+
+The tests of a module share one server, so each uses nodes of its own. Mark them `slow`.
+
+    from apiserver import apiserver  # noqa: F401
+
+    def test_something(apiserver, node):
+        with apiserver.access("node1") as access:       # makes the Node, and a token bound to it
+            node.start_daemon(config, "--node-name=node1", wrapper=access.wrapper)
+            apiserver.get("/api/v1/nodes/node1")        # as the administrator; None for 404
+            apiserver.request("PATCH", path, body, token=access.token)  # status and body
+            apiserver.requests_of("node1")              # [(verb, resource)], from the audit log
+            access.cut(); access.mend()                 # an outage, for this node only
+
+access() needs the sandbox: it puts the token where a pod has it, and relays a port of the sandbox's
+loopback to the server. Nothing deletes a Node's objects before start_garbage_collector().
+"""
+
+import shutil
+from collections.abc import Iterator
+
+import pytest
+
+from .server import ApiServer
+
+PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "helm", "openssl")
+
+
+def new_server(folders: pytest.TempPathFactory) -> ApiServer:
+    """A context manager, for a server that has nothing of the chart's."""
+    if missing := [name for name in PROGRAMS if not shutil.which(name)]:
+        pytest.skip(f"needs {', '.join(missing)}: make deps-test")
+    return ApiServer(folders.mktemp("apiserver"))
+
+
+@pytest.fixture(scope="module")
+def apiserver(tmp_path_factory: pytest.TempPathFactory) -> Iterator[ApiServer]:
+    with new_server(tmp_path_factory) as server:
+        server.install()
+        yield server
