@@ -12,6 +12,7 @@ static void withdraw_units(struct pool *pool)
 	for_each(unit, pool->units, pool->unit_count) {
 		unit->fault = FAULT_NO_STATE;
 		unit->culprit = "the state directory";
+		unit->culprit_rail = NULL;
 	}
 }
 
@@ -38,6 +39,7 @@ void pools_compute(const struct pool_inputs *inputs, struct pools *out)
 			form_slots(&draft, pool);
 		sort_units(pool);
 		judge_units(&draft, pool);
+		explain_vacancy(&draft, pool);
 		if (inputs->cannot_record)
 			withdraw_units(pool);
 	}

@@ -11,7 +11,7 @@ struct pool_inputs {
 	const struct allocations *allocations;
 	const struct pools *previous; /* only spans and configs are read */
 	bool cannot_record;           /* the state directory takes no new allocation */
-	bool explain;                 /* give every exclusion, not just the first few */
+	bool explain;                 /* list the exclusions */
 };
 
 /* *out points into the inventory, the config and the rails, and into nothing else. */

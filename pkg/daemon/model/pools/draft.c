@@ -4,14 +4,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { EXCLUSIONS_FOR_THE_LOG = 3 };
-
 void exclude(struct draft *draft, struct pool *pool, const char *id, const char *fmt, ...)
 {
 	char reason[512];
 	va_list args;
 
-	if (!draft->in->explain && pool->exclusion_count >= EXCLUSIONS_FOR_THE_LOG)
+	if (!draft->in->explain)
 		return;
 	va_start(args, fmt);
 	vsnprintf(reason, sizeof(reason), fmt, args);

@@ -1,6 +1,9 @@
 /* Which functions a pool's config admits, and why not the others. */
 #include "pkg/daemon/model/pools/steps.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 static const char *const kind_names[] = {
 	[FUNCTION_PF] = "PF",
 	[FUNCTION_VF] = "VF",
@@ -16,8 +19,8 @@ static bool takes_kind(const struct pool_config *config, const struct function *
 	       (stands_for_pf && (config->kinds & 1U << FUNCTION_PF));
 }
 
-static const struct rail *rail_in_pool(const struct draft *draft, const struct pool *pool,
-				       const struct function *function)
+const struct rail *rail_in_pool(const struct draft *draft, const struct pool *pool,
+				const struct function *function)
 {
 	const struct rails *rails = draft->in->rails;
 
@@ -133,50 +136,72 @@ static const char *why_unusable(const struct pool *pool, const struct function *
 	return NULL;
 }
 
-static void consider(struct draft *draft, struct pool *pool, const struct function *function,
-		     enum link_type link_type)
+PRINTF_LIKE(3, 4)
+static enum refusal refuse(struct text *why, enum refusal refusal, const char *fmt, ...)
+{
+	char reason[512];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(reason, sizeof(reason), fmt, args);
+	va_end(args);
+	text_printf(why, "%s", reason);
+	return refusal;
+}
+
+enum refusal pool_refusal(const struct draft *draft, const struct pool *pool,
+			  const struct function *function, struct text *why)
 {
 	const struct pool_config *config = pool->config;
-	const char *id = function->id;
-	const char **owner = owner_of(draft, function);
-	scoped(text) struct text why = { 0 };
 
-	if (!takes_kind(config, function)) {
-		if (draft->in->explain)
-			exclude(draft, pool, id, "it is a %s", kind_names[function->kind]);
-		return;
-	}
+	if (!takes_kind(config, function))
+		return refuse(why, REFUSAL_KIND, "it is a %s", kind_names[function->kind]);
 
-	const struct selector *selector = selectors_match(&config->selectors, function, &why);
+	const struct selector *selector = selectors_match(&config->selectors, function, why);
 
 	if (!selector)
-		return exclude(draft, pool, id, "%s", text_str(&why));
+		return selectors_name(&config->selectors, function) ? REFUSAL_NOT_MATCHED
+								    : REFUSAL_NOT_NAMED;
 
 	const struct rail *rail = rail_in_pool(draft, pool, function);
 	const char *unusable = why_unusable(pool, function, selector);
+	const char *owner = *owner_of(draft, function);
 
 	if (config->rails.count && !(rail && strings_have(&config->rails, rail->name)))
-		return exclude(draft, pool, id, "it is not on a rail that \"rails\" lists");
+		return refuse(why, REFUSAL_RAIL, "it is not on a rail that \"rails\" lists");
 	if (config->allocation == ALLOCATION_BUNDLE && !rail)
-		return exclude(draft, pool, id, "it is on no rail");
+		return refuse(why, REFUSAL_RAIL, "it is on no rail");
 	if (unusable && unusable == function->host_use)
-		return exclude(draft, pool, id,
-			       "the host uses it (%s); name it in \"pciAddresses\" "
-			       "to offer it all the same",
-			       unusable);
+		return refuse(why, REFUSAL_UNUSABLE,
+			      "the host uses it (%s); name it in \"pciAddresses\" "
+			      "to offer it all the same",
+			      unusable);
 	if (unusable)
-		return exclude(draft, pool, id, "%s", unusable);
-	if (link_type != LINK_UNKNOWN && function->link_type != link_type)
-		return exclude(draft, pool, id, "the pool holds one link type, %s",
-			       link_type_name(link_type));
-	if (pool_is_exclusive(pool) && *owner)
-		return exclude(draft, pool, id, "the earlier pool %s has it", *owner);
-	if (pool_is_exclusive(pool))
-		*owner = config->resource_name;
+		return refuse(why, REFUSAL_UNUSABLE, "%s", unusable);
+	if (config->one_link_type && function->link_type != draft->link_type)
+		return refuse(why, REFUSAL_UNUSABLE, "the pool holds one link type, %s",
+			      link_type_name(draft->link_type));
+	if (pool_is_exclusive(pool) && owner)
+		return refuse(why, REFUSAL_TAKEN, "the earlier pool %s has it", owner);
+	return REFUSAL_NONE;
+}
 
+static void consider(struct draft *draft, struct pool *pool, const struct function *function)
+{
+	const struct pool_config *config = pool->config;
+	scoped(text) struct text why = { 0 };
+
+	if (!draft->in->explain && !takes_kind(config, function))
+		return;
+	if (pool_refusal(draft, pool, function, &why) != REFUSAL_NONE)
+		return exclude(draft, pool, function->id, "%s", text_str(&why));
+	if (pool_is_exclusive(pool))
+		*owner_of(draft, function) = config->resource_name;
+
+	const struct selector *selector = selectors_match(&config->selectors, function, NULL);
 	struct member *member = arena_push(draft->arena, pool->members, pool->member_count);
 
-	member->id = id;
+	member->id = function->id;
 	member->wants_rdma = !config->traits->rdma_optional || selector->is_rdma;
 	member->wants_vhost_net = selector->need_vhost_net;
 	locate_member(draft, pool, member);
@@ -200,14 +225,15 @@ static enum link_type only_link_type(const struct draft *draft, const struct poo
 void choose_members(struct draft *draft, struct pool *pool)
 {
 	const struct inventory *inventory = draft->in->inventory;
-	enum link_type link_type =
-		pool->config->one_link_type ? only_link_type(draft, pool) : LINK_UNKNOWN;
 
-	/* RDMA functions come first, so that the few reasons in the log are about them. */
+	if (pool->config->one_link_type)
+		draft->link_type = only_link_type(draft, pool);
+
+	/* RDMA functions come first, so that inspect's first reasons are about them. */
 	for (int with_rdma = 1; with_rdma >= 0; with_rdma--) {
 		for (size_t i = 0; i < inventory->function_count; i++) {
 			if ((inventory->functions[i].rdma_count > 0) == with_rdma)
-				consider(draft, pool, &inventory->functions[i], link_type);
+				consider(draft, pool, &inventory->functions[i]);
 		}
 	}
 	if (pool->member_count > 1)

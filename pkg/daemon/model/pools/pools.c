@@ -76,6 +76,9 @@ const char *unit_reason(const struct unit *unit, struct arena *arena)
 {
 	if (unit->fault == FAULT_NONE)
 		return NULL;
+	if (unit->culprit_rail)
+		return arena_printf(arena, "rail %s: %s %s", unit->culprit_rail->name,
+				    unit->culprit, fault_text(unit->fault));
 	return arena_printf(arena, "%s %s", unit->culprit, fault_text(unit->fault));
 }
 

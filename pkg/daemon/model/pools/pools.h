@@ -23,7 +23,8 @@ struct unit {
 	enum unit_kind kind;
 	struct member *members; /* in rail order */
 	size_t member_count;
-	const char *culprit; /* the device or rail that has the fault */
+	const char *culprit;             /* the device or rail that has the fault */
+	const struct rail *culprit_rail; /* that device's, or NULL */
 	enum fault fault;
 	int numa_node; /* -1 for no topology */
 	bool pinned;   /* the config no longer puts it here, but a pod still holds it */
@@ -32,6 +33,14 @@ struct unit {
 struct exclusion {
 	const char *id;
 	const char *reason;
+};
+
+/* Why a pool has no units. The cause is NULL if it has some. */
+struct vacancy {
+	const char *cause;
+	bool lacks_vfs;  /* it would have devices if a PF had VFs */
+	bool awaits_vfs; /* and the rail policy is about to make them */
+	bool optional;   /* it is one of the default pools, which a node need not fill */
 };
 
 struct pool {
@@ -43,7 +52,8 @@ struct pool {
 	struct strings span; /* the rails of a bundle */
 	struct exclusion *exclusions;
 	size_t exclusion_count;
-	const char *problem; /* why it offers nothing, or NULL */
+	struct vacancy vacancy;
+	const char *problem; /* why its members make no units, or NULL */
 	bool retired;        /* gone from the config, and kept for its pinned units */
 	bool foreign;        /* another plugin's resource: withheld from ours, never served */
 };
@@ -71,7 +81,7 @@ const struct member *pool_member(const struct pool *pool, const char *function_i
 size_t pools_count_pinned(const struct pools *pools);
 size_t pool_count_faults(const struct pool *pool, enum fault fault);
 
-/* "0000:3c:00.0 has its port down", or NULL for a healthy unit. */
+/* "rail 2: 0000:3c:00.0 has its port down", or NULL for a healthy unit. */
 const char *unit_reason(const struct unit *unit, struct arena *arena);
 
 /* Natural order of IDs. For qsort. */
@@ -86,6 +96,12 @@ const struct rdma_port *member_port(const struct member *member);
 static inline bool pool_is_exclusive(const struct pool *pool)
 {
 	return pool->config->mode != POOL_SHARED;
+}
+
+/* Whether the config asks for a pool that has no devices. Its vacancy says why. */
+static inline bool pool_lacks_devices(const struct pool *pool)
+{
+	return pool->vacancy.cause && !pool->vacancy.optional;
 }
 
 static inline bool pool_binds_late(const struct pool *pool)

@@ -7,6 +7,7 @@ struct draft {
 	const struct pool_inputs *in;
 	struct pools *out;
 	struct arena *arena;
+	enum link_type link_type; /* of the default pool that holds only one */
 	const char **owners; /* for each function, the exclusive resource that has it, or NULL */
 };
 
@@ -15,6 +16,30 @@ void form_units(struct draft *draft, struct pool *pool);
 void keep_held_units(struct draft *draft);
 void form_slots(struct draft *draft, struct pool *pool);
 void judge_units(struct draft *draft, struct pool *pool);
+void explain_vacancy(struct draft *draft, struct pool *pool);
+
+/* What keeps a function out of a pool. The later the value, the nearer it came to joining. */
+enum refusal {
+	REFUSAL_KIND,
+	REFUSAL_NOT_NAMED,
+	REFUSAL_NOT_MATCHED,
+	REFUSAL_RAIL,
+	REFUSAL_NO_VFS, /* a PF whose VFs would match */
+	REFUSAL_UNUSABLE,
+	REFUSAL_TAKEN,
+	REFUSAL_NONE,
+};
+
+/* Unless it gives REFUSAL_NONE, it adds the reason to why. */
+enum refusal pool_refusal(const struct draft *draft, const struct pool *pool,
+			  const struct function *function, struct text *why);
+
+/* Why the pool has no member on that rail, or with NULL on any. Sets vacancy.lacks_vfs. */
+const char *why_no_member(struct draft *draft, struct pool *pool, const struct rail *only);
+
+/* The function's rail, or NULL. */
+const struct rail *rail_in_pool(const struct draft *draft, const struct pool *pool,
+				const struct function *function);
 
 /* Fills in the function, rail and fault of a member that has its id and flags. */
 void locate_member(const struct draft *draft, const struct pool *pool, struct member *member);

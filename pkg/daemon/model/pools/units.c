@@ -112,10 +112,11 @@ static void form_bundles(struct draft *draft, struct pool *pool)
 	scoped(mem) struct run *runs = xcalloc(pool->span.count, sizeof(*runs));
 
 	for (size_t i = 0; i < pool->span.count; i++) {
-		runs[i] = run_of(pool, rails_find(draft->in->rails, pool->span.items[i]));
+		const struct rail *rail = rails_find(draft->in->rails, pool->span.items[i]);
+
+		runs[i] = run_of(pool, rail);
 		if (!runs[i].count && !pool->problem)
-			pool->problem = arena_printf(draft->arena, "rail %s has no VF for it",
-						     pool->span.items[i]);
+			pool->problem = why_no_member(draft, pool, rail);
 	}
 	if (pool->problem || !pool->span.count)
 		return;

@@ -7,6 +7,7 @@ void take_fault(struct unit *unit, const struct member *member)
 
 	unit->fault = member->fault;
 	unit->culprit = own || !member->function->pf ? member->id : member->function->pf->id;
+	unit->culprit_rail = member->rail;
 }
 
 /* Multus hands out an ID once for each NUMA node that it lists, so never give two. */
@@ -88,6 +89,7 @@ void judge_units(struct draft *draft, struct pool *pool)
 			unit->numa_node = first_share->numa_node;
 			unit->fault = first_share->fault;
 			unit->culprit = first_share->culprit;
+			unit->culprit_rail = first_share->culprit_rail;
 			continue;
 		}
 		judge_unit(draft, pool, unit);

@@ -143,9 +143,8 @@ static bool has_fabric(const struct selector *selector, const struct function *f
 	return false;
 }
 
-/* The keys that name devices come first, so that a reason is about the narrowest key. */
-static bool matches(const struct selector *selector, const struct function *function,
-		    struct text *why)
+static bool names_device(const struct selector *selector, const struct function *function,
+			 struct text *why)
 {
 	return has_kind(selector, function, why) &&
 	       listed(&selector->pci_addresses, "address", function->pci_address, "pciAddresses",
@@ -155,7 +154,14 @@ static bool matches(const struct selector *selector, const struct function *func
 	       has_netdev(&selector->if_names, function, why) &&
 	       has_rdma_device(&selector->rdma_devices, function, why) &&
 	       listed(&selector->acpi_indexes, "ACPI index", function->acpi_index, "acpiIndexes",
-		      why) &&
+		      why);
+}
+
+/* The keys that name devices come first, so that a reason is about the narrowest key. */
+static bool matches(const struct selector *selector, const struct function *function,
+		    struct text *why)
+{
+	return names_device(selector, function, why) &&
 	       listed(&selector->vendors, "vendor", function->vendor, "vendors", why) &&
 	       listed(&selector->devices, "device ID", function->device,
 		      str_or(selector->devices_key, "devices"), why) &&
@@ -184,4 +190,25 @@ const struct selector *selectors_match(const struct selectors *selectors,
 		matches(&selectors->items[i], function, why);
 	}
 	return NULL;
+}
+
+bool selectors_name(const struct selectors *selectors, const struct function *function)
+{
+	for_each(selector, selectors->items, selectors->count) {
+		if (names_device(selector, function, NULL))
+			return true;
+	}
+	return false;
+}
+
+const char *selectors_only_link_type(const struct selectors *selectors)
+{
+	const struct selector *only = selectors->count == 1 ? selectors->items : NULL;
+
+	if (!only || only->link_types.count != 1 || only->vendors.count || only->devices.count ||
+	    only->drivers.count || only->pci_addresses.count || only->if_names.count ||
+	    only->rdma_devices.count || only->acpi_indexes.count || only->pkeys.count ||
+	    only->aux_types.count || only->pf_names.count || only->root_devices.count)
+		return NULL;
+	return only->link_types.items[0];
 }

@@ -59,3 +59,9 @@ int pf_choice_parse(const char *text, struct arena *arena, struct pf_choice *out
  */
 const struct selector *selectors_match(const struct selectors *selectors,
 				       const struct function *function, struct text *why);
+
+/* Whether an alternative passes the function on the keys that name devices, such as "pfNames". */
+bool selectors_name(const struct selectors *selectors, const struct function *function);
+
+/* The link type, if they ask for one and for nothing else; or NULL. */
+const char *selectors_only_link_type(const struct selectors *selectors);

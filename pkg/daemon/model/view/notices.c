@@ -64,38 +64,21 @@ static void notice_rail(const struct inventory *inventory, const struct rail *ra
 			    rail->setup->num_vfs, obstacle);
 }
 
-static bool awaits_new_vfs(const struct view *view)
-{
-	for_each(rail, view->rails.items, view->rails.count) {
-		if (rail_awaits_vfs(view->inventory, rail))
-			return true;
-	}
-	return false;
-}
-
 static void notice_empty_pool(const struct view *view, const struct pool *pool, struct notices *out)
 {
-	scoped(text) struct text why = { 0 };
-	bool configured = view->config->document;
+	const char *name = pool->config->resource_name;
 
 	/* notice_host has said that there is no RDMA device. Naming NICs here would mislead. */
-	if (!configured && !has_rdma(view->inventory))
+	if (pool->vacancy.optional && !has_rdma(view->inventory))
 		return;
-	if (pool->config->mode == POOL_SRIOV && awaits_new_vfs(view)) {
+	if (pool->vacancy.awaits_vfs)
 		notices_add(out, LEVEL_INFO, "%s has no devices until the rail policy has made VFs",
-			    pool->config->resource_name);
-		return;
-	}
-	for (size_t i = 0; !pool->problem && i < pool->exclusion_count && i < 3; i++)
-		text_printf(&why, "%s: %s; ", pool->exclusions[i].id, pool->exclusions[i].reason);
-	if (!pool->problem && !pool->exclusion_count)
-		text_printf(&why, "the node has no %s; ",
-			    pool->config->mode == POOL_SRIOV ? "VF" : "PF");
-	if (pool->problem)
-		text_printf(&why, "%s; ", pool->problem);
-	notices_add(out, configured || pool->problem ? LEVEL_WARNING : LEVEL_INFO,
-		    "%s has no devices: %ssee \"rdma-device-plugin inspect\"",
-		    pool->config->resource_name, text_str(&why));
+			    name);
+	else
+		notices_add(out,
+			    pool_lacks_devices(pool) || pool->problem ? LEVEL_WARNING : LEVEL_INFO,
+			    "%s has no devices: %s; see \"rdma-device-plugin inspect\"", name,
+			    pool->vacancy.cause);
 }
 
 static void notice_pool(const struct pool *pool, struct notices *out)

@@ -1,0 +1,164 @@
+/* Why a pool offers nothing: the one cause that its administrator has to act on. */
+#include "pkg/daemon/model/pools/steps.h"
+
+/* The function that came nearest to joining the pool. */
+struct miss {
+	enum refusal refusal;
+	const char *cause;
+};
+
+static bool is_in_scope(const struct pool *pool, const struct rail *only, const struct rail *rail)
+{
+	if (only)
+		return rail == only;
+	return !pool->config->rails.count ||
+	       (rail && strings_have(&pool->config->rails, rail->name));
+}
+
+static const char *name_of(struct draft *draft, const struct function *function,
+			   const struct rail *rail)
+{
+	return rail ? arena_printf(draft->arena, "%s on rail %s", function->id, rail->name)
+		    : function->id;
+}
+
+/* Whether the pool would take a VF of a PF that has none. */
+static bool lacks_only_vfs(const struct pool *pool, const struct function *pf)
+{
+	struct function vf = *pf;
+
+	vf.kind = FUNCTION_VF;
+	vf.pf = pf;
+	vf.index = 0;
+	return pool->config->kinds & 1U << FUNCTION_VF && pf->kind == FUNCTION_PF &&
+	       pf->rdma_count && !pf->num_vfs &&
+	       selectors_match(&pool->config->selectors, &vf, NULL);
+}
+
+static void weigh(struct draft *draft, const struct pool *pool, const struct function *function,
+		  const struct rail *rail, struct miss *nearest)
+{
+	scoped(text) struct text why = { 0 };
+	enum refusal refusal = pool_refusal(draft, pool, function, &why);
+
+	if (refusal == REFUSAL_KIND && lacks_only_vfs(pool, function))
+		refusal = REFUSAL_NO_VFS;
+	if (refusal <= nearest->refusal || refusal == REFUSAL_NONE)
+		return;
+
+	const char *name = name_of(draft, function, rail);
+
+	nearest->refusal = refusal;
+	nearest->cause =
+		refusal == REFUSAL_NO_VFS
+			? arena_printf(draft->arena,
+				       "%s has no VFs; a rail's \"numVfs\" has them made", name)
+			: arena_printf(draft->arena, "%s is left out: %s", name, text_str(&why));
+}
+
+const char *why_no_member(struct draft *draft, struct pool *pool, const struct rail *only)
+{
+	const struct inventory *inventory = draft->in->inventory;
+	struct miss nearest = { .refusal = REFUSAL_KIND };
+
+	if (only && !only->pf)
+		return arena_printf(draft->arena, "rail %s has no PF: %s", only->name,
+				    only->problem);
+	for (int with_rdma = 1; with_rdma >= 0; with_rdma--) {
+		for_each(function, inventory->functions, inventory->function_count) {
+			const struct rail *rail = rail_in_pool(draft, pool, function);
+
+			if ((function->rdma_count > 0) == with_rdma &&
+			    is_in_scope(pool, only, rail))
+				weigh(draft, pool, function, rail, &nearest);
+		}
+	}
+	pool->vacancy.lacks_vfs = nearest.refusal == REFUSAL_NO_VFS;
+	if (nearest.cause)
+		return nearest.cause;
+
+	const char *kind = pool->config->mode == POOL_SRIOV ? "VF" : "PF";
+
+	if (only)
+		return arena_printf(draft->arena, "rail %s has no %s", only->name, kind);
+	return arena_printf(draft->arena, "%s no %s",
+			    pool->config->rails.count ? "its rails have" : "the node has", kind);
+}
+
+/* Why none of the rails that the pool lists is there, or NULL if one is. */
+static const char *why_no_rail(struct draft *draft, struct pool *pool)
+{
+	const struct strings *names = &pool->config->rails;
+	const struct rail *rail = NULL;
+
+	if (!names->count)
+		return NULL;
+	for (size_t i = names->count; i--;) {
+		rail = rails_find(draft->in->rails, names->items[i]);
+		if (rail && rail->pf)
+			return NULL;
+	}
+	return rail ? why_no_member(draft, pool, rail)
+		    : arena_printf(draft->arena, "this node has no rail %s", names->items[0]);
+}
+
+static const char *why_empty(struct draft *draft, struct pool *pool)
+{
+	if (pool->problem)
+		return pool->problem;
+
+	const char *no_rail = why_no_rail(draft, pool);
+
+	if (no_rail)
+		return no_rail;
+	for_each(function, draft->in->inventory->functions, draft->in->inventory->function_count) {
+		if (str_eq(*owner_of(draft, function), pool->config->resource_name))
+			return "pods still hold its functions under an earlier config";
+	}
+	return why_no_member(draft, pool, NULL);
+}
+
+static bool awaits_vfs(struct draft *draft, const struct pool *pool)
+{
+	const struct rails *rails = draft->in->rails;
+
+	for_each(rail, rails->items, rails->count) {
+		if (pool->config->mode == POOL_SRIOV && is_in_scope(pool, NULL, rail) &&
+		    rail_awaits_vfs(draft->in->inventory, rail))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * One pool of all VFs and a shared one for each link type, of which few nodes fill all three. The
+ * chart writes them out to give them networks, so they are known by their shape.
+ */
+static bool has_default_pools(const struct config *config)
+{
+	size_t vfs = 0, ether = 0, infiniband = 0;
+
+	for_each(pool, config->pools, config->pool_count) {
+		const char *link_type = pool->mode == POOL_SHARED
+						? selectors_only_link_type(&pool->selectors)
+						: NULL;
+
+		if (pool->rails.count)
+			return false;
+		vfs += pool->mode == POOL_SRIOV && !pool->selectors.count;
+		ether += str_eq(link_type, link_type_name(LINK_ETHER));
+		infiniband += str_eq(link_type, link_type_name(LINK_INFINIBAND));
+	}
+	return config->pool_count == 3 && vfs == 1 && ether == 1 && infiniband == 1;
+}
+
+void explain_vacancy(struct draft *draft, struct pool *pool)
+{
+	if (pool->unit_count)
+		return;
+	pool->vacancy.optional = has_default_pools(draft->in->config);
+	pool->vacancy.awaits_vfs = awaits_vfs(draft, pool);
+	pool->vacancy.lacks_vfs = pool->vacancy.lacks_vfs || pool->vacancy.awaits_vfs;
+	pool->vacancy.cause = pool->vacancy.awaits_vfs ? "the rail policy has not made its VFs yet"
+						       : why_empty(draft, pool);
+}
