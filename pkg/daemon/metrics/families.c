@@ -38,16 +38,49 @@ static void fault_counts(const struct pools *pools, struct text *out)
 	}
 }
 
+static void empty_pools(const struct pools *pools, struct text *out)
+{
+	const char *name = "rdma_pool_empty";
+
+	metric_family(out, name, "gauge",
+		      "1 for a configured pool that has no devices, with the cause.");
+	for_each(pool, pools->items, pools->count) {
+		if (pool_lacks_devices(pool))
+			metric_count(out, name,
+				     LABELS("resource", pool->config->resource_name, "cause",
+					    pool->vacancy.cause),
+				     1);
+	}
+}
+
 void metrics_of_pools(const struct pools *pools, struct text *out)
 {
 	device_counts(pools, out);
+	empty_pools(pools, out);
 	fault_counts(pools, out);
+}
+
+static void vf_counts(const struct rails *rails, struct text *out)
+{
+	metric_family(out, "rdma_rail_vfs", "gauge", "The VFs that the rail's PF has.");
+	for_each(rail, rails->items, rails->count) {
+		if (rail->pf)
+			metric_count(out, "rdma_rail_vfs", LABELS("rail", rail->name),
+				     (uint64_t)rail->pf->num_vfs);
+	}
+	metric_family(out, "rdma_rail_vfs_wanted", "gauge", "The rail's numVfs, where it is set.");
+	for_each(rail, rails->items, rails->count) {
+		if (rail->setup && rail->setup->num_vfs)
+			metric_count(out, "rdma_rail_vfs_wanted", LABELS("rail", rail->name),
+				     (uint64_t)rail->setup->num_vfs);
+	}
 }
 
 void metrics_of_rails(const struct view *view, const struct health *health, struct text *out)
 {
 	const char *name = "rdma_rail_up";
 
+	vf_counts(&view->rails, out);
 	metric_family(out, name, "gauge", "1 if the rail's port counts as working.");
 	for (size_t i = 0; i < view->rails.count; i++) {
 		const struct rail *rail = &view->rails.items[i];
