@@ -6,6 +6,7 @@
 #include "pkg/cni/call.h"
 #include "pkg/cni/client/client.h"
 #include "pkg/cni/nic/nic.h"
+#include "pkg/cni/units.h"
 #include "pkg/kernel/netlink/link.h"
 
 /* A pod's own deviceID can only fill a gap, and only with a device that is the pod's. */
@@ -107,11 +108,16 @@ static int plan_network(struct call *call, struct answer *answer, struct plan *o
 	struct error unasked = { 0 };
 
 	if (plan_wants_daemon(network)) {
-		if (client_resolve_units(network, &call->request.pod,
-					 str_or(nic_id_parse(id, arena), id), arena, answer,
-					 &unasked) == 0)
+		const char *unit_id = str_or(nic_id_parse(id, arena), id);
+
+		if (client_resolve_units(network, &call->request.pod, unit_id, arena, answer,
+					 &unasked) == 0) {
+			if (units_choose(&call->request, network, unit_id, arena, answer, err) < 0)
+				return err->code;
 			return plan_from_answer(&call->request, network, answer, arena, out, err);
-		if (unasked.code != -ECONNREFUSED && network->resource_name) {
+		}
+		if (plan_needs_other_units(network) ||
+		    (unasked.code != -ECONNREFUSED && network->resource_name)) {
 			*err = unasked;
 			return err->code;
 		}
@@ -140,6 +146,8 @@ int call_plan(struct call *call, struct answer *answer, struct plan *out)
 			return call_refuse(call);
 		return 0;
 	}
+	if (network_check_isolation_keys(network, &call->error) < 0)
+		return call_refuse(call);
 	if (call_open_host(call) < 0)
 		return call->error.code;
 	rc = admit_requested_device(call);

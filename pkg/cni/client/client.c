@@ -87,6 +87,7 @@ int client_resolve_units(const struct network *network, const struct pod_identit
 
 	question.resource = network->resource_name;
 	question.device_id = device_id;
+	question.all_units = network->all_units;
 	return ask(network, &question, ANSWER_WAIT_S, arena, out, err);
 }
 

@@ -5,8 +5,9 @@
 #include "pkg/common/cni_socket/answer.h"
 
 /*
- * Asks what device_id, or with NULL the pod's share of the network's resource, stands for. A daemon
- * that does not answer gives -ECONNREFUSED; its answer fails as answer_decode says.
+ * Asks what device_id, or with NULL the pod's share of the network's resource, stands for. With
+ * "units": "all" the answer has that whole share. A daemon that does not answer gives
+ * -ECONNREFUSED; its answer fails as answer_decode says.
  */
 int client_resolve_units(const struct network *network, const struct pod_identity *pod,
 			 const char *device_id, struct arena *arena, struct answer *out,

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <strings.h>
 
 #include "pkg/base/document.h"
 #include "pkg/base/log.h"
@@ -25,7 +26,13 @@ static const char *const network_keys[] = {
 	"cniVersion",   "cniVersions",  "name",          "type",       "attach",
 	"resourceName", "daemonSocket", "rails",         "logLevel",   "logFile",
 	"capabilities", "args",         "runtimeConfig", "prevResult", "ibKubernetesEnabled",
-	NULL,
+	"units",        NULL,
+};
+
+/* Without one of these a pod would start, but on another network or with more rights. */
+static const char *const isolation_keys[] = {
+	"vlan",  "vlanQoS",       "vlanProto",   "pkey",        "spoofchk", "trust",
+	"trunk", "rdmaIsolation", "min_tx_rate", "max_tx_rate", NULL,
 };
 
 static int read_attach(const json_t *config, enum persona persona, enum attach *out,
@@ -65,12 +72,30 @@ static int read_optional(const json_t *object, const char *key, const char **out
 	return rc;
 }
 
+static int read_units(const json_t *config, bool *all, struct error *err)
+{
+	const json_t *value = document_get(config, "units");
+	const char *text = json_string_value(value);
+
+	*all = str_eq_nocase(text, "all");
+	if (*all || !value || str_eq(text, "") || str_eq_nocase(text, "one"))
+		return 0;
+	return document_refuse("units", value, "\"one\" or \"all\"", err);
+}
+
+static bool is_known(const char *key, const char *const *known)
+{
+	for (; *known; known++) {
+		if (str_eq_nocase(key, *known))
+			return true;
+	}
+	return false;
+}
+
 static int check_key(const char *key, const char *const *known, struct error *err)
 {
-	for (const char *const *name = known; *name; name++) {
-		if (str_eq_nocase(key, *name))
-			return 0;
-	}
+	if (is_known(key, known))
+		return 0;
 
 	const char *likely = str_suggest(key, known);
 
@@ -78,6 +103,43 @@ static int check_key(const char *key, const char *const *known, struct error *er
 		return error_set(err, -EINVAL, "unknown key \"%.64s\"; did you mean \"%s\"?", key,
 				 likely);
 	return error_set(err, -EINVAL, "unknown key \"%.64s\"", key);
+}
+
+/* The isolation key that an unknown key is a misspelling or a longer form of, or NULL. */
+static const char *isolation_key_like(const char *key, const json_t *value)
+{
+	static const char *const rails[] = { "rails", NULL }; /* its entries can have the others */
+	const char *likely = str_suggest(key, isolation_keys);
+
+	for (const char *const *name = isolation_keys; !likely && *name; name++) {
+		if (strncasecmp(key, *name, strlen(*name)) == 0)
+			likely = *name;
+	}
+	return !likely && json_is_array(value) ? str_suggest(key, rails) : likely;
+}
+
+int network_check_isolation_keys(const struct network *network, struct error *err)
+{
+	scoped(arena) struct arena arena = { 0 };
+	const char **known = link_settings_keys(network_keys, &arena);
+	const char *key = NULL;
+	const json_t *value = NULL;
+
+	if (network->persona != PERSONA_OWN)
+		return 0;
+	json_object_foreach((json_t *)network->config, key, value) {
+		if (is_known(key, known) || json_is_null(value))
+			continue;
+
+		const char *likely = isolation_key_like(key, value);
+
+		if (likely)
+			return error_set(err, -EINVAL,
+					 "unknown key \"%.64s\"; did you mean \"%s\"? Correct or "
+					 "remove it: the pod would not be isolated as meant",
+					 key, likely);
+	}
+	return 0;
 }
 
 void network_warn_of_unknown_keys(const struct network *network)
@@ -241,7 +303,7 @@ int network_read(const json_t *config, enum persona persona, const char *mac_arg
 		return err->code;
 	if (persona == PERSONA_OWN &&
 	    (read_optional(config, "resourceName", &out->resource_name, err) < 0 ||
-	     read_rails(out, arena, err) < 0))
+	     read_units(config, &out->all_units, err) < 0 || read_rails(out, arena, err) < 0))
 		return err->code;
 	if (!out->rail_count && link_settings_check(&out->top, err) < 0)
 		return err->code;

@@ -38,6 +38,7 @@ struct network {
 	const json_t *config;
 	enum persona persona;
 	enum attach attach;
+	bool all_units; /* "units": "all" */
 	const char *resource_name;
 	const char *daemon_socket;
 	const char *device_info_file;
@@ -53,6 +54,9 @@ enum attach network_attach_of(const json_t *config, enum persona persona);
 /* mac_arg is CNI_ARGS's MAC, or NULL. A wait for ib-kubernetes gives -EAGAIN. */
 int network_read(const json_t *config, enum persona persona, const char *mac_arg,
 		 struct arena *arena, struct network *out, struct error *err);
+
+/* Refuses an unknown key that looks like one that isolates tenants. Only ADD may fail for it. */
+int network_check_isolation_keys(const struct network *network, struct error *err);
 
 /* Logs the keys of a config for rdma-cni that have no effect, with the likely ones. */
 void network_warn_of_unknown_keys(const struct network *network);

@@ -75,11 +75,17 @@ static bool must_choose_rail(const struct network *network)
 	return network->rail_count > 1 && names_function(network, &network->top);
 }
 
+bool plan_needs_other_units(const struct network *network)
+{
+	return network->all_units && names_function(network, &network->top);
+}
+
 bool plan_wants_daemon(const struct network *network)
 {
 	if (network->persona != PERSONA_OWN)
 		return false;
 	return network->resource_name || must_choose_rail(network) ||
+	       plan_needs_other_units(network) ||
 	       (plan_device_id(network) && !plan_has_selector(network));
 }
 
@@ -354,6 +360,7 @@ static int add_resolved_link(struct plan *plan, const struct network *network,
 	struct plan_link *link = add_link(plan, network, entry, arena);
 	struct link_settings *settings = &link->settings;
 
+	link->spare = unit->spare && !child;
 	link->resolved = str_eq(master, device->netdev) || !child ? device : NULL;
 	settings->rail = link->resolved || entry ? device->rail : NULL;
 	settings->master = child ? master : NULL;
@@ -399,6 +406,12 @@ int plan_from_answer(const struct request *request, const struct network *networ
 		if (add_unit(out, network, &answer->units[i], arena, err) < 0)
 			return err->code;
 	}
+	if (out->link_count > RECORD_MAX_LINKS && network->all_units && answer->unit_count > 1)
+		return error_set(err, -EINVAL,
+				 "%zu units of %s need more than the %d links of one attachment; "
+				 "name the network once for each unit",
+				 answer->unit_count, answer->units[0].resource_name,
+				 RECORD_MAX_LINKS);
 	return finish(out, request, arena, err);
 }
 
@@ -434,8 +447,10 @@ static int add_pool_unit(struct plan *plan, const struct answer *answer,
 	if (!network) {
 		struct network *read = arena_new(arena, struct network, 1);
 
-		if (network_read(unit->network, PERSONA_OWN, NULL, arena, read, err) < 0)
+		if (network_read(unit->network, PERSONA_OWN, NULL, arena, read, err) < 0 ||
+		    network_check_isolation_keys(read, err) < 0)
 			return err->code;
+		network_warn_of_unknown_keys(read);
 		read->resource_name = unit->resource_name;
 		network = read;
 	}

@@ -15,6 +15,7 @@ struct plan_link {
 	struct link_settings settings;
 	bool source_routing;
 	bool takes_runtime_config; /* the addresses that the pod asked for are for this link */
+	bool spare;                /* as in struct record_link */
 	const struct unit_device *resolved; /* what the daemon said of it, or NULL */
 };
 
@@ -48,6 +49,9 @@ const char *plan_device_id(const struct network *network);
 
 /* True if the config itself names a device or a master. */
 bool plan_has_selector(const struct network *network);
+
+/* True if the config names one function of several that may be meant, which the daemon knows. */
+bool plan_needs_other_units(const struct network *network);
 
 /* True if the daemon has something to add to the config. */
 bool plan_wants_daemon(const struct network *network);

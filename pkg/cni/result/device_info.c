@@ -40,3 +40,21 @@ int device_info_remove(const char *path, struct error *err)
 {
 	return device_info_path_is_valid(path) ? file_remove_replaced(path, err) : 0;
 }
+
+int device_info_withhold(const char *path, const struct record *record, struct error *err)
+{
+	if (path)
+		return device_info_remove(path, err);
+
+	/* The name is "<namespace>-<network>-<container>_<interface>". */
+	scoped(arena) struct arena arena = { 0 };
+	const char *ending = arena_printf(&arena, "-%s_%s", record->container_id, record->ifname);
+	struct strings names = { 0 };
+
+	dir_list(AT_FDCWD, DEVICE_INFO_DIR, &arena, &names);
+	for_each(name, names.items, names.count) {
+		if (str_eq(strstr(*name, ending), ending))
+			return file_remove(arena_printf(&arena, DEVICE_INFO_DIR "%s", *name), err);
+	}
+	return 0;
+}

@@ -35,6 +35,7 @@ static int decode_unit(const json_t *object, struct arena *arena, struct resolve
 	size_t i = 0;
 
 	unit->resource_name = text_at(object, "resourceName");
+	unit->device_id = text_at(object, "deviceID");
 	unit->shared = str_eq(text_at(object, "mode"), "shared");
 	unit->network = json_object_get(object, "network");
 	json_array_foreach(json_object_get(object, "devices"), i, item) {

@@ -23,7 +23,9 @@ json_t *answer_refusal(const struct error *err);
 
 struct resolved_unit {
 	const char *resource_name;
+	const char *device_id;
 	bool shared;
+	bool spare; /* set by the CNI: it is attached only because no other attachment has asked */
 	json_t *network;
 	struct unit_device *devices;
 	size_t device_count;

@@ -21,6 +21,7 @@ void question_encode(const struct question *question, struct text *out)
 	json_put_text(pod, "uid", question->pod_uid);
 	json_put_text(root, "resourceName", question->resource);
 	json_put_text(root, "deviceID", question->device_id);
+	json_put_flag(root, "allUnits", question->all_units);
 	json_render(root, JSON_COMPACT, out);
 }
 
@@ -56,6 +57,7 @@ int question_decode(const char *bytes, size_t len, struct question *out, struct 
 	if (read_text(out, root, "op", &op, err) < 0 ||
 	    read_text(out, root, "resourceName", &out->resource, err) < 0 ||
 	    read_text(out, root, "deviceID", &out->device_id, err) < 0 ||
+	    document_bool(root, "allUnits", &out->all_units, err) < 0 ||
 	    read_text(out, pod, "namespace", &out->pod_namespace, err) < 0 ||
 	    read_text(out, pod, "name", &out->pod_name, err) < 0 ||
 	    read_text(out, pod, "uid", &out->pod_uid, err) < 0)

@@ -158,5 +158,12 @@ int cniserver_select(struct question *request, const struct pools *pools,
 	if (!witness)
 		return select_unchecked(request, pools, table, out, err);
 	select_held(request, pools, table, witness, out);
+
+	/* Only now that the pod is known to hold the ID does it say which resource is meant. */
+	if (request->all_units && request->device_id && out->count == 1) {
+		request->resource = out->items[0].resource;
+		request->device_id = NULL;
+		select_held(request, pools, table, witness, out);
+	}
 	return out->count || request->whole_pod ? 0 : refuse_unheld(request, err);
 }
