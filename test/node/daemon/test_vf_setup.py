@@ -2,37 +2,18 @@
 
 import errno
 import json
-import threading
 
 import grpc
 import pytest
 
 import cni
 import hosts
-from hosts.driver import AUTO, DISABLE, MODELLED, Driver
+from hosts.driver import AUTO, DISABLE
+from hosts.gate import Gate
 from kubelet import STATE_DIR, wait_until
 from kubelet.pools import IB, VFS, addresses, config, rail, shared, sriov
 
 LINKS = ["infiniband", "ether"]
-
-
-@pytest.fixture
-def adapter(node):
-    """Builds a host whose VFs an administrator has just made, and returns its Driver."""
-    drivers = []
-
-    def build(vfs=2, **options):
-        host = node.build(hosts.rail_host, links=True, **{"rails": 1, **options})
-        drivers.append(Driver(host).__enter__())
-        for pf in host.pfs:
-            drivers[0].create_vfs(pf, vfs)
-        node.program = MODELLED
-        return drivers[0]
-
-    yield build
-    for driver in drivers:
-        node.daemon.close()
-        driver.close()
 
 
 def changed(driver):
@@ -51,26 +32,6 @@ def lower(node, pf):
 def reasons(node):
     (pool,) = (each for each in node.inspect()["pools"] if each["resourceName"] == VFS)
     return {device["id"]: device.get("reason") for device in pool["devices"]}
-
-
-class Gate:
-    """Holds up the changes of one kind until it is opened, and notes who has arrived."""
-
-    def __init__(self, driver, what, skip=0, refuse=False):
-        self.what, self.skip, self.refuse = what, skip, refuse
-        self.arrived, self.opened = [], threading.Event()
-        driver.before = self._before
-
-    def _before(self, what, function):
-        if what == self.what and not self.opened.is_set():
-            self.arrived.append(function)
-            if len(self.arrived) > self.skip:
-                self.opened.wait(60)
-                if self.refuse:
-                    raise OSError(errno.EINTR, what)
-
-    def wait(self, count=1):
-        wait_until(lambda: len(self.arrived) >= self.skip + count, f"{count} at {self.what}")
 
 
 @pytest.mark.parametrize("link", LINKS)
