@@ -24,13 +24,14 @@ def _write_credentials(folder: Path) -> None:
     address = network.CONTROL_PLANE_ADDRESS
     run(
         *"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes".split(),
-        *("-subj", "/CN=lab", "-addext", f"subjectAltName=IP:{address}"),
+        *("-subj", "/CN=lab"),
+        *("-addext", f"subjectAltName=IP:{address},IP:{network.API_SERVICE_ADDRESS}"),
         *("-keyout", folder / "tls.key", "-out", folder / "tls.crt"),
     )
     token = secrets.token_hex(16)
     (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
     server = {
-        "server": f"https://{address}:6443",
+        "server": f"https://{address}",
         "certificate-authority-data": base64.b64encode((folder / "tls.crt").read_bytes()).decode(),
     }
     kubeconfig = {
@@ -48,6 +49,7 @@ def _write_credentials(folder: Path) -> None:
 def _api_server_flags(folder: Path) -> list[str]:
     return [
         "--etcd-servers=http://127.0.0.1:2379",
+        "--secure-port=443",
         f"--advertise-address={network.CONTROL_PLANE_ADDRESS}",
         f"--tls-cert-file={folder}/tls.crt",
         f"--tls-private-key-file={folder}/tls.key",

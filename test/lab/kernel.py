@@ -10,8 +10,8 @@ from lab import cache, debian, drivers, kernel_kit
 from lab.process import LabError
 
 MODULES = """
-    virtio_pci virtio_blk virtio_net ext4 overlay veth macvlan 8021q dummy bonding vrf igb igbvf
-    ib_uverbs ib_umad rdma_ucm rdma_rxe ib_ipoib
+    virtio_pci virtio_blk virtio_net ext4 overlay veth macvlan ipvlan 8021q dummy bonding vrf
+    igb igbvf ib_uverbs ib_umad rdma_ucm rdma_rxe ib_ipoib
 """.split()
 
 _SOURCES = Path(__file__).with_name("modules")

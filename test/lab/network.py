@@ -13,6 +13,8 @@ from pathlib import Path
 from lab.process import LabError, run
 
 CONTROL_PLANE_ADDRESS = "192.0.2.1"
+# The address of the service "kubernetes". The lab has no proxy, so the control plane has it itself.
+API_SERVICE_ADDRESS = "10.96.0.1"
 NODES = (1, 2)
 RAILS = (1, 2, 3)
 # The number of the wire that is no rail.
@@ -54,6 +56,7 @@ def created() -> Iterator[None]:
         for wire in (MANAGEMENT, *RAILS):
             commands += _wire_commands(wire)
         commands.append(f"address add {CONTROL_PLANE_ADDRESS}/24 dev wire{MANAGEMENT}")
+        commands.append(f"address add {API_SERVICE_ADDRESS}/32 dev lo")
         run("ip", "-batch", "-", stdin="\n".join(commands))
         yield
 
