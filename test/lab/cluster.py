@@ -2,6 +2,7 @@
 
 import base64
 import json
+import posixpath
 import ssl
 import urllib.error
 import urllib.request
@@ -34,9 +35,9 @@ class Cluster:
             return bytes(response.read())
 
     def get(self, path: str) -> Object:
-        """Reads /api/v1/<path>, or gives {}. Polling with kubectl would starve the guest."""
+        """Reads a path, or gives {}. Polling with kubectl would starve the guest."""
         try:
-            return dict(json.loads(self._request(f"/api/v1/{path}")))
+            return dict(json.loads(self._request(posixpath.join("/api/v1", path))))
         except urllib.error.HTTPError as error:
             if error.code == 404:
                 return {}

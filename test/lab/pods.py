@@ -14,6 +14,8 @@ LABEL = "lab-workload"
 
 _RUNTIME_STATE = "/run/containerd/runc/k8s.io"
 _PODS = "namespaces/default/pods"
+# The daemon's events tell of rails, and never that a start has failed.
+_OUR_REASONS = ("Rdma", "Rail")
 _HARMLESS_WARNINGS = (
     "FailedScheduling",
     "MissingClusterDNS",
@@ -51,8 +53,9 @@ class Interface:
     """A pod's interface on a rail, as the kernel reports it."""
 
     name: str
+    # Its first, which is IPv4 if it has both families.
     address: str
-    # The VF itself, or the PF under a macvlan or an IPoIB child.
+    # The VF itself, or the PF under a macvlan, an ipvlan or an IPoIB child.
     function: node.Function
     # From `ip -json -details address`.
     link: dict[str, Any]
@@ -114,13 +117,13 @@ class Pod:
         for link in json.loads(self.ip("-json -details address")):
             parent = link.get("parentdev")
             kind = link.get("linkinfo", {}).get("info_kind")
-            if kind == "macvlan":
+            if kind in ("macvlan", "ipvlan"):
                 parent = masters[link["link_index"]]
             elif kind == "ipoib" and not parent:
                 parent = infiniband.parent_function(link, links.values())
             if parent in functions:
                 addresses = (
-                    each["local"] for each in link["addr_info"] if each["family"] == "inet"
+                    each["local"] for each in link["addr_info"] if each["scope"] == "global"
                 )
                 found.append(
                     Interface(link["ifname"], next(addresses, ""), functions[parent], link)
@@ -138,11 +141,18 @@ def status(cluster: Cluster, name: str) -> Object:
     return dict(cluster.get(f"{_PODS}/{name}").get("status", {}))
 
 
-def _failures(cluster: Cluster, name: str) -> str:
-    """The warning events about the pod that now has this name."""
+def events(cluster: Cluster, name: str) -> list[Object]:
+    """The events about the pod that now has this name."""
     uid = cluster.get(f"{_PODS}/{name}")["metadata"]["uid"]
-    events = cluster.get(f"events?fieldSelector=involvedObject.uid={uid},type=Warning")["items"]
-    warnings = (f"{event['reason']}: {event['message']}" for event in events)
+    return list(cluster.get(f"events?fieldSelector=involvedObject.uid={uid}")["items"])
+
+
+def _failures(cluster: Cluster, name: str) -> str:
+    warnings = (
+        f"{event['reason']}: {event['message']}"
+        for event in events(cluster, name)
+        if event["type"] == "Warning" and not event["reason"].startswith(_OUR_REASONS)
+    )
     return "\n".join(
         warning for warning in warnings if not any(text in warning for text in _HARMLESS_WARNINGS)
     )

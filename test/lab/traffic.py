@@ -52,7 +52,8 @@ def _ib_write_bw(end: End, arguments: str) -> str:
         folder = f"/sys/bus/pci/devices/{end.interface.function.pci_address}/infiniband"
         return end.pod.command(f"{command} -d $(ls {folder})")
     device = end.interface.function.rdma_device
-    gid = ipaddress.IPv6Address(f"::ffff:{end.interface.address}").exploded
+    address = end.interface.address
+    gid = ipaddress.IPv6Address(address if ":" in address else f"::ffff:{address}").exploded
     return end.pod.command(f"""
         index=0
         until read gid </sys/class/infiniband/{device}/ports/1/gids/$index && [ $gid = {gid} ]; do
@@ -105,16 +106,16 @@ def _rping(flow: Flow, client_arguments: str, limit: str = "") -> tuple[str, str
     connections = f"nsenter --net -t {server.pod.pid} rdma resource show cm_id"
     return (
         server.pod.command(f"exec {limit} rping -s {common}"),
-        f"{connections} | grep -q 'LISTEN.* {address}:'",
+        f"{connections} | tr -d '[]' | grep -q 'LISTEN.* {address}:'",
         client.pod.command(
             f"exec {limit} rping -c {common} -I {client.interface.address} {client_arguments}"
         ),
     )
 
 
-def ping(flow: Flow) -> None:
+def ping(flow: Flow, messages: int = MESSAGES) -> None:
     """Passes rping. It names addresses and no device, so the pod's routing picks the rail."""
-    _converse(flow, *_rping(flow, f"-C {MESSAGES}", "timeout 120"))
+    _converse(flow, *_rping(flow, f"-C {messages}", "timeout 120"))
 
 
 class Stream:
