@@ -85,7 +85,9 @@ def add_dictated_gateways(fabric: Fabric) -> None:
 def test_point_to_point_links_from_a_table(product: Product, fabric: Fabric) -> None:
     def table(rail: int) -> Object:
         ends = {f"node{each}": dictated(each, rail) for each in NODES}
-        nodes = {name: {"prefix": f"{end}/31", "gateway": str(end + 1)} for name, end in ends.items()}
+        nodes = {
+            name: {"prefix": f"{end}/31", "gateway": str(end + 1)} for name, end in ends.items()
+        }
         return {"subnet": str(subnet(rail)), "nodes": nodes}
 
     pool = routed(bundle(*RAILS), table, SUPERNET)
