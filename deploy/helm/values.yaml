@@ -1,4 +1,4 @@
-# docs/install.md explains these values, and examples/ has a preset for each platform.
+# The manual's docs/install.md explains these values, and examples/ has a preset for each platform.
 
 # "openshift" adds the binding to the privileged SCC and protects the operator's CNI plugins.
 platform: kubernetes
@@ -20,12 +20,21 @@ rails: []
 topology: ""
 
 # Pools, as in the daemon's config. Empty: rdma/rdma_shared_device_eth, rdma/rdma_shared_device_ib
-# and <resourcePrefix>/sriovlegacy, each where a node has such devices. The chart adds four keys:
+# and <resourcePrefix>/sriovlegacy, each where a node has such devices. The chart adds these keys:
 #   appendRails  true puts "_" and the rails' names after resourceName
-#   multus       {name, config}: attach through this Multus network; config holds CNI keys
+#   optional     true leaves the pool out if "rails" above lacks one of its rails
+#   multus       {name, namespace, config}, or a list of them: attach through these Multus networks.
+#                config holds CNI keys. Each can have its own subnet, railSubnets and routed.
 #   network      CNI keys: attach without Multus (needs cni.join)
-#   subnet       addresses for either; each further rail in "rails" takes the next subnet
+#   subnet       addresses for either; each further rail of the pool takes the next subnet. It is a
+#                CIDR, {subnet, nodePrefix, gatewayIndex, exclude, nodes}, or a list for dual stack.
+#   railSubnets  {RAIL: subnet}: each rail's own, whatever other rails come and go
+#   routed       true: each node's block is a subnet of its own, behind its own gateway
 pools: []
+
+# The locked-memory limit of containers that hold any pool, set through NRI: unlimited, or a size
+# such as 64Gi. A pool's own memlock comes first. "" leaves the runtime's limit.
+memlock: ""
 
 # Nodes whose label nodeGroupLabel has a group's labelValue get that group's rails and topology.
 #   - {name: h200, labelValue: hgx-h200, rails: [...]}
@@ -41,9 +50,13 @@ clusterApi:
   enabled: auto  # true, false, or auto: if the cluster can confine each daemon to its own node
 
 ipam:
-  # The IPv4 CIDR that holds every node's own address. With it, each node hands out its own block
-  # of a subnet through host-local. Without it, Multus networks use whereabouts, and networks
-  # without Multus use the /22 that the nodes are in.
+  # Who hands out a subnet's addresses. Drain RDMA pods before changing this or nodeNetwork.
+  #   rdma-cni  our own IPAM, with a block for each node. It needs clusterApi or nodeNetwork.
+  #   external  host-local with nodeNetwork or without Multus, and otherwise whereabouts
+  #   auto      what the release has. A new one gets rdma-cni where that can work, but "helm template"
+  #             cannot tell a new release from an old one, and gives external.
+  type: auto
+  # The CIDR that holds every node's own address, which then decides the node's block.
   nodeNetwork: ""
   # Subnets of the three default pools.
   subnets:
@@ -61,6 +74,10 @@ cni:
   # Also stand in for these plugins: sriov, ib-sriov, rdma, ipoib, macvlan, host-device.
   # A name that is taken off the list gets its own binary back.
   oldNames: []
+
+# The hooks with which "helm uninstall" cleans the nodes: true, false, or auto: where Helm sees the
+# cluster. Set true under Argo CD, which runs them, and never for "helm template | kubectl apply".
+uninstallHooks: auto
 
 # true hands out every pool's device nodes by CDI name, which the runtime must have on. false
 # leaves the choice to the daemon, and works on any runtime.
@@ -80,6 +97,10 @@ metrics:
   rules:
     enabled: false
     labels: {}
+  dashboard:  # a ConfigMap for Grafana's sidecar
+    enabled: false
+    namespace: ""  # the release's
+    labels: {grafana_dashboard: "1"}
 
 # "helm test" runs rdma-check in a pod that holds one unit of this resource.
 test:

@@ -20,6 +20,7 @@ spec:
       "cniVersion": "0.3.1",
       "ipam": {
         "range": "10.202.0.0/16",
+        "range_start": "10.202.0.2",
         "type": "whereabouts"
       },
       "name": "ipoib-network",
@@ -48,6 +49,7 @@ spec:
       "cniVersion": "0.3.1",
       "ipam": {
         "range": "10.201.0.0/16",
+        "range_start": "10.201.0.2",
         "type": "whereabouts"
       },
       "name": "roce-network",
@@ -76,6 +78,7 @@ spec:
       "cniVersion": "0.3.1",
       "ipam": {
         "range": "10.203.0.0/16",
+        "range_start": "10.203.0.2",
         "type": "whereabouts"
       },
       "name": "sriovib-network",

@@ -20,6 +20,9 @@ metadata:
     app.kubernetes.io/name: rdma-device-plugin
     app.kubernetes.io/instance: "rdma-device-plugin"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    rdma.internal/ipam: external
+    rdma.internal/rail-order: "{}"
 data:
   config.json: |
     {}
@@ -33,6 +36,9 @@ metadata:
     app.kubernetes.io/name: rdma-device-plugin
     app.kubernetes.io/instance: "rdma-device-plugin"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    rdma.internal/ipam: external
+    rdma.internal/rail-order: "{}"
 spec:
   selector:
     matchLabels:

@@ -3,6 +3,7 @@
 platform: openshift
 resourcePrefix: openshift.io
 kubeletRoot: /var/lib/kubelet
+memlock: unlimited  # lets pods that are not root register memory, where the runtime has NRI on
 cni:
   binDir: /var/lib/cni/bin
   confDir: ""  # the network operator owns the cluster's network list

@@ -1,83 +1,183 @@
-{{/* IPv4 arithmetic, and the default IPAM. */}}
+{{/* From a network's subnets to its IPAM configs. "model" is the one that "rdma.model" is filling. */}}
 
-{{- define "rdma.ipNumber" -}}
-{{- $number := 0 -}}
-{{- range splitList "." (first (splitList "/" .)) -}}
-{{- $number = add (mul $number 256) (atoi .) -}}
+{{/* (dict root model where pool spec config multus): puts "ipam" into the config or its rails. */}}
+{{- define "rdma.addAddresses" -}}
+{{- $byRail := .spec.railSubnets | default dict -}}
+{{- $entries := dict -}}
+{{- range .config.rails -}}
+  {{- $_ := set $entries .rail . -}}
 {{- end -}}
-{{- $number -}}
+{{- if and (hasKey .config "ipam") (or .spec.subnet $byRail) -}}
+  {{- fail (printf "%s: give subnet or an ipam, not both" .where) -}}
+{{- end -}}
+{{- if and .spec.routed (not (or .spec.subnet $byRail)) -}}
+  {{- fail (printf "%s: routed goes with subnet or railSubnets. An ipam of your own takes that key itself." .where) -}}
+{{- end -}}
+{{- range $rail, $_ := $byRail -}}
+  {{- if and $.pool.rails (not (has $rail $.pool.rails)) -}}
+    {{- fail (printf "%s: railSubnets names rail %q, which is not among the pool's rails" $.where $rail) -}}
+  {{- else if hasKey (get $entries $rail | default dict) "ipam" -}}
+    {{- fail (printf "%s: give rail %q a subnet or an ipam, not both" $.where $rail) -}}
+  {{- end -}}
+{{- end -}}
+{{- range prepend (.config.rails | default list) .config -}}
+  {{- if eq (dig "ipam" "type" "" .) "rdma-cni" -}}
+    {{- include "rdma.checkOwnIpam" (list $ $.where .ipam) -}}
+  {{- else if .ipam -}}
+    {{- include "rdma.checkExternalIpam" (list $ .ipam) -}}
+  {{- end -}}
 {{- end -}}
 
-{{- define "rdma.ipText" -}}
-{{ div . 16777216 }}.{{ mod (div . 65536) 256 }}.{{ mod (div . 256) 256 }}.{{ mod . 256 }}
+{{- if and .spec.subnet (not .pool.rails) -}}
+  {{- $_ := set .config "ipam" (include "rdma.ipam" (list . .where .spec.subnet 0) | fromJson) -}}
+{{- end -}}
+{{- if or $byRail (and .spec.subnet .pool.rails) -}}
+  {{- $places := include "rdma.railPlaces" . | fromJson -}}
+  {{- $rails := list -}}
+  {{- range $rail := .pool.rails | default (concat (keys $byRail) (keys $entries) | uniq | sortAlpha) -}}
+    {{- $entry := get $entries $rail | default (dict "rail" $rail) -}}
+    {{- $where := printf "%s, rail %s" $.where $rail -}}
+    {{- if hasKey $byRail $rail -}}
+      {{- $_ := set $entry "ipam" (include "rdma.ipam" (list $ $where (get $byRail $rail) 0) | fromJson) -}}
+    {{- else if and (hasKey $places $rail) (not (hasKey $entry "ipam")) -}}
+      {{- $_ := set $entry "ipam" (include "rdma.ipam" (list $ $where $.spec.subnet (get $places $rail)) | fromJson) -}}
+    {{- end -}}
+    {{- $rails = append $rails $entry -}}
+  {{- end -}}
+  {{- $_ := set .config "rails" $rails -}}
+{{- end -}}
+{{- include "rdma.checkAddressed" . -}}
 {{- end -}}
 
-{{- define "rdma.cidrSize" -}}
-{{- $size := 1 -}}
-{{- range until (sub 32 (atoi (last (splitList "/" .))) | int) -}}
-{{- $size = mul $size 2 -}}
+{{/* Fails for a network that leaves a rail without addresses, and may not mean to. */}}
+{{- define "rdma.checkAddressed" -}}
+{{- if not (hasKey .config "ipam") -}}
+  {{- if not .config.rails -}}
+    {{- fail (printf "%s: its network needs a subnet or an ipam (\"ipam: {}\" for no addresses)" .where) -}}
+  {{- end -}}
+  {{- $all := .pool.rails | default list -}}
+  {{- $addressed := list -}}
+  {{- range .config.rails -}}
+    {{- $all = append $all .rail -}}
+    {{- if hasKey . "ipam" -}}
+      {{- $addressed = append $addressed .rail -}}
+    {{- end -}}
+  {{- end -}}
+  {{- range $all -}}
+    {{- if and $addressed (not (has . $addressed)) -}}
+      {{- fail (printf "%s: rail %q needs a subnet or an ipam, as rail %q has (\"ipam: {}\" for no addresses)" $.where . (first $addressed)) -}}
+    {{- end -}}
+  {{- end -}}
 {{- end -}}
-{{- $size -}}
 {{- end -}}
 
-{{/* (list cidr n): the nth subnet of the same size after it. */}}
-{{- define "rdma.subnetAfter" -}}
-{{- $cidr := first . -}}
-{{- $size := include "rdma.cidrSize" $cidr | int64 -}}
-{{- $start := mul (add (div (include "rdma.ipNumber" $cidr | int64) $size) (last .)) $size -}}
-{{ include "rdma.ipText" $start }}/{{ last (splitList "/" $cidr) }}
+{{/*
+As JSON, how many subnets after "subnet" each rail's is. A rail keeps the place that it had in the
+installed revision, and a new one goes after all that ever had one.
+*/}}
+{{- define "rdma.railPlaces" -}}
+{{- $places := dict -}}
+{{- if and .spec.subnet .pool.rails -}}
+  {{- $first := first (include "rdma.ranges" (list .where .spec.subnet 0) | fromJsonArray) -}}
+  {{- $order := concat (dig "railOrder" $first.subnet list .model.installed) .pool.rails | uniq -}}
+  {{- $_ := set .model.railOrder $first.subnet $order -}}
+  {{- range $place, $rail := $order -}}
+    {{- $_ := set $places $rail $place -}}
+  {{- end -}}
+  {{- range $place, $rail := .pool.rails -}}
+    {{- if and (ne $place (get $places $rail)) (not (hasKey ($.spec.railSubnets | default dict) $rail)) -}}
+      {{- $kept := include "rdma.ranges" (list $.where $.spec.subnet (get $places $rail)) -}}
+      {{- include "rdma.warn" (list $.model (printf "%s: rail %s has its subnet from this release's history, and a new install would give it another. State it as railSubnets: {%q: %s}" $.where $rail $rail $kept)) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- toJson $places -}}
 {{- end -}}
 
-{{/* (list cidr cidr): "true" or nothing. */}}
-{{- define "rdma.overlap" -}}
-{{- $size := max (include "rdma.cidrSize" (first .) | int64) (include "rdma.cidrSize" (last .) | int64) -}}
-{{- if eq (div (include "rdma.ipNumber" (first .) | int64) $size) (div (include "rdma.ipNumber" (last .) | int64) $size) -}}
-true
+{{/* (list where subnet n): as JSON, the "ranges" of our IPAM for the nth subnets after those given. */}}
+{{- define "rdma.ranges" -}}
+{{- $where := first . -}}
+{{- $given := index . 1 -}}
+{{- $ranges := list -}}
+{{- range ternary $given (list $given) (kindIs "slice" $given) -}}
+  {{- $range := ternary (dict "subnet" .) . (kindIs "string" .) -}}
+  {{- if and $range.nodes (last $) -}}
+    {{- fail (printf "%s: a table of nodes is for one rail; give each rail its own under railSubnets" $where) -}}
+  {{- end -}}
+  {{- $prefix := include "rdma.prefixAfter" (list $where (include "rdma.prefix" (list $where $range.subnet)) (last $)) -}}
+  {{- $ranges = append $ranges (set (omit $range "subnet") "subnet" (include "rdma.cidr" $prefix)) -}}
 {{- end -}}
+{{- toJson $ranges -}}
+{{- end -}}
+
+{{/*
+(list network where subnet n), with network as for "rdma.addAddresses": as JSON, an IPAM config that
+never gives two nodes one address.
+*/}}
+{{- define "rdma.ipam" -}}
+{{- $network := first . -}}
+{{- $where := index . 1 -}}
+{{- $ranges := include "rdma.ranges" (rest .) | fromJsonArray -}}
+{{- $ipv4 := false -}}
+{{- $plain := and (eq (len $ranges) 1) (not $network.spec.routed) -}}
+{{- range $ranges -}}
+  {{- $ipv4 = or $ipv4 (contains "." .subnet) -}}
+  {{- $plain = and $plain (eq (len .) 1) -}}
+{{- end -}}
+{{- /* An IPv6 subnet has no leases of another IPAM to run into. */ -}}
+{{- if or (eq $network.model.ipamType "rdma-cni") (not $ipv4) -}}
+  {{- $ipam := dict "type" "rdma-cni" "ranges" $ranges -}}
+  {{- with $network.spec.routed -}}
+    {{- $_ := set $ipam "routed" . -}}
+  {{- end -}}
+  {{- with $network.root.Values.ipam.nodeNetwork -}}
+    {{- $_ := set $ipam "nodeNetwork" . -}}
+  {{- end -}}
+  {{- include "rdma.checkOwnIpam" (list $network $where $ipam) -}}
+  {{- toJson $ipam -}}
+{{- else if not $plain -}}
+  {{- fail (printf "%s: routed rails, two subnets, nodePrefix, gatewayIndex and nodes need ipam.type=rdma-cni. On a release that has given out addresses, drain its RDMA pods before you set that." $where) -}}
+{{- else -}}
+  {{- $subnet := (first $ranges).subnet -}}
+  {{- include "rdma.claimSubnet" (list $network.model $where $subnet "") -}}
+  {{- if and $network.multus (not $network.root.Values.ipam.nodeNetwork) -}}
+    {{- include "rdma.whereabouts" (list $where $subnet) -}}
+  {{- else -}}
+    {{- $nodes := include "rdma.nodeNetwork" $network.root -}}
+    {{- include "rdma.checkNodeNetwork" (list $where $subnet $nodes 2) -}}
+    {{- dict "type" "host-local" "subnet" $subnet "nodeNetwork" $nodes | toJson -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* (list where subnet). It starts after the address that a router usually has. */}}
+{{- define "rdma.whereabouts" -}}
+{{- $prefix := include "rdma.prefix" . -}}
+{{- $ipam := dict "type" "whereabouts" "range" (last .) -}}
+{{- if le (len $prefix) 31 -}}
+  {{- $start := print $prefix (repeat (sub 31 (len $prefix) | int) "0") "10" -}}
+  {{- $_ := set $ipam "range_start" (include "rdma.cidr" $start | trimSuffix "/32") -}}
+{{- end -}}
+{{- toJson $ipam -}}
 {{- end -}}
 
 {{/* ipam.nodeNetwork, or the /22 that holds every node. The nodes are listed only once. */}}
 {{- define "rdma.nodeNetwork" -}}
-{{- $found := list (.Values.ipam.nodeNetwork | default .Values.ipam.found) | compact -}}
+{{- $found := list (.Values.ipam.nodeNetwork | default .nodeNetwork) | compact -}}
 {{- if not $found -}}
   {{- range (lookup "v1" "Node" "" "").items -}}
     {{- $own := list -}}
     {{- range .status.addresses -}}
       {{- if and (eq .type "InternalIP") (not (contains ":" .address)) -}}
-        {{- $own = append $own (include "rdma.subnetAfter" (list (printf "%s/22" .address) 0)) -}}
+        {{- $own = append $own (include "rdma.cidr" (include "rdma.prefix" (list "a node" (printf "%s/22" .address)))) -}}
       {{- end -}}
     {{- end -}}
     {{- $found = append $found (first $own) | compact | uniq -}}
   {{- end -}}
 {{- end -}}
 {{- if ne (len $found) 1 -}}
-{{- fail "ipam.nodeNetwork: set it to the IPv4 CIDR that holds every node's address, or give each pool's network an ipam of its own. The chart can find it only on a live cluster whose nodes share one /22." -}}
+  {{- fail "ipam.nodeNetwork: set it to the IPv4 CIDR that holds every node's address. The chart can find it only on a live cluster whose nodes share one /22. A new release needs none with ipam.type=rdma-cni and clusterApi.enabled=true." -}}
 {{- end -}}
-{{- $_ := set .Values.ipam "found" (first $found) -}}
+{{- $_ := set . "nodeNetwork" (first $found) -}}
 {{- first $found -}}
-{{- end -}}
-
-{{/*
-(dict root owner subnet multus claimed): an IPAM config, as JSON, that never gives two nodes one
-address. claimed maps the subnets given out so far to their owners.
-*/}}
-{{- define "rdma.ipam" -}}
-{{- range $subnet, $owner := .claimed -}}
-  {{- if include "rdma.overlap" (list $subnet $.subnet) -}}
-    {{- fail (printf "%s: subnet %s overlaps %s of %s" $.owner $.subnet $subnet $owner) -}}
-  {{- end -}}
-{{- end -}}
-{{- $_ := set .claimed .subnet .owner -}}
-{{- if and .multus (not .root.Values.ipam.nodeNetwork) -}}
-  {{- dict "type" "whereabouts" "range" .subnet | toJson -}}
-{{- else -}}
-  {{- $nodes := include "rdma.nodeNetwork" .root -}}
-  {{- if include "rdma.overlap" (list $nodes .subnet) -}}
-    {{- fail (printf "%s: subnet %s overlaps the nodes' network %s" .owner .subnet $nodes) -}}
-  {{- end -}}
-  {{- if lt (div (include "rdma.cidrSize" .subnet | int64) (include "rdma.cidrSize" $nodes | int64)) 4 -}}
-    {{- fail (printf "%s: subnet %s is too small to give 4 addresses to each node of %s" .owner .subnet $nodes) -}}
-  {{- end -}}
-  {{- dict "type" "host-local" "subnet" .subnet "nodeNetwork" $nodes | toJson -}}
-{{- end -}}
 {{- end -}}

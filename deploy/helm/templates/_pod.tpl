@@ -19,14 +19,6 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end -}}
 
-{{/* Whether the Multus networks are made: "true" or nothing. */}}
-{{- define "rdma.multus" -}}
-{{- $enabled := toString .Values.multus.enabled -}}
-{{- if or (eq $enabled "true") (and (eq $enabled "auto") (.Capabilities.APIVersions.Has "k8s.cni.cncf.io/v1")) -}}
-true
-{{- end -}}
-{{- end -}}
-
 {{/* The CNI's daemonSocket, or nothing where its default is right. */}}
 {{- define "rdma.daemonSocket" -}}
 {{- if ne (clean .Values.stateDir) "/var/lib/rdma-device-plugin" -}}
@@ -73,11 +65,4 @@ securityContext:
 {{- with include "rdma.daemonSocket" . }}
 - {{ printf "--daemon-socket=%s" . | quote }}
 {{- end }}
-{{- end -}}
-
-{{/* Whether the daemon uses the API server: "true" or nothing. */}}
-{{- define "rdma.clusterApi" -}}
-{{- if eq (dig "clusterApi" "enabled" "auto" .Values.AsMap | toString) "true" -}}
-true
-{{- end -}}
 {{- end -}}

@@ -1,26 +1,35 @@
-{{/* As JSON: the resource that "helm test" and the notes use, and how a pod reaches its network. */}}
+{{/*
+As JSON: the resource that "helm test" and the notes use, and how a pod reaches its network. It has a
+"namespace" if pods of the release's own may not use it.
+*/}}
 {{- define "rdma.sample" -}}
 {{- $model := include "rdma.model" . | fromJson -}}
-{{- $attached := list -}}
-{{- $shared := list -}}
-{{- range $model.pools -}}
-  {{- if or .network (hasKey $model.networkOf .resourceName) -}}
-    {{- $attached = append $attached . -}}
-  {{- else if eq .mode "shared" -}}
-    {{- /* With no network a VF stays down, but a PF works from the host's network. */ -}}
-    {{- $shared = append $shared . -}}
-  {{- end -}}
-{{- end -}}
-{{- $name := .Values.test.resourceName | default (first (concat $attached $shared $model.pools)).resourceName -}}
+{{- $asked := .Values.test.resourceName -}}
 {{- $sample := dict -}}
+{{- $best := -1 -}}
 {{- range $model.pools -}}
-  {{- if eq .resourceName $name -}}
-    {{- $network := get $model.networkOf $name -}}
-    {{- $sample = dict "resourceName" $name "network" $network "hostNetwork" (not (or $network .network)) -}}
+  {{- $allowed := .namespaces | default (list $.Release.Namespace) -}}
+  {{- $open := has $.Release.Namespace $allowed -}}
+  {{- $namespace := ternary $.Release.Namespace (first $allowed) $open -}}
+  {{- $networks := dig .resourceName list $model.networksOf -}}
+  {{- $network := first $networks | default "" -}}
+  {{- range reverse $networks -}}
+    {{- if has (dir .) (list $namespace $.Values.multus.namespace) -}}
+      {{- $network = . -}}
+    {{- end -}}
+  {{- end -}}
+  {{- $attached := not (empty (or $network .network)) -}}
+  {{- /* With no network a VF stays down, but a PF works from the host's network. */ -}}
+  {{- $rank := add (ternary 4 0 $open) (ternary 2 (ternary 1 0 (eq .mode "shared")) $attached) -}}
+  {{- if and (gt $rank $best) (eq .resourceName ($asked | default .resourceName)) -}}
+    {{- $best = $rank -}}
+    {{- $sample = dict "resourceName" .resourceName "network" $network "hostNetwork" (not $attached) "namespace" (ternary "" $namespace $open) -}}
   {{- end -}}
 {{- end -}}
 {{- if not $sample -}}
-  {{- fail (printf "test.resourceName: %s is not one of the pools" $name) -}}
+  {{- fail (printf "test.resourceName: %s is not one of the pools" $asked) -}}
+{{- else if and $asked $sample.namespace -}}
+  {{- fail (printf "test.resourceName: the test runs in namespace %s, which is not among the namespaces of %s" .Release.Namespace $asked) -}}
 {{- end -}}
 {{- toJson $sample -}}
 {{- end -}}

@@ -1,4 +1,4 @@
-{{- range (include "rdma.groups" . | fromJson).groups }}
+{{- range include "rdma.groups" . | fromJsonArray }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -6,9 +6,10 @@ metadata:
   name: {{ list (include "rdma.name" $) .name | compact | join "-" }}
   namespace: {{ $.Release.Namespace | quote }}
   labels: {{- include "rdma.labels" $ | nindent 4 }}
+  annotations: {{- include "rdma.record" $ | nindent 4 }}
 data:
   config.json: |
-    {{- include "rdma.daemonConfig" (dict "root" $ "group" .) | nindent 4 }}
+    {{- .config | nindent 4 }}
   {{- with .topology }}
   topology.xml: {{ toJson . }}
   {{- end }}

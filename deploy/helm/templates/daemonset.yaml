@@ -6,7 +6,7 @@
 {{- range $values.pools }}
 {{- $nri = or $nri .memlock }}
 {{- end }}
-{{- range (include "rdma.groups" . | fromJson).groups }}
+{{- range include "rdma.groups" . | fromJsonArray }}
 {{- $name := list (include "rdma.name" $) .name | compact | join "-" }}
 ---
 apiVersion: apps/v1
@@ -15,6 +15,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ $.Release.Namespace | quote }}
   labels: {{- include "rdma.labels" $ | nindent 4 }}
+  annotations: {{- include "rdma.record" $ | nindent 4 }}
 spec:
   selector:
     matchLabels:

@@ -2,7 +2,7 @@
 A stopping pod cannot tell an uninstall from a restart, so the list is left by hooks that only an
 uninstall runs. Helm does not wait for a DaemonSet hook; the Job keeps it alive for long enough.
 */}}
-{{- if .Values.cni.join }}
+{{- if and .Values.cni.join (include "rdma.uninstallHooks" .) }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:

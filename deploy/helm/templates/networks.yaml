@@ -1,14 +1,14 @@
-{{- range $name, $config := (include "rdma.model" . | fromJson).networks }}
+{{- range $id, $config := (include "rdma.model" . | fromJson).networks }}
 ---
 apiVersion: k8s.cni.cncf.io/v1
 kind: NetworkAttachmentDefinition
 metadata:
-  name: {{ $name | quote }}
-  namespace: {{ $.Values.multus.namespace | quote }}
+  name: {{ base $id | quote }}
+  namespace: {{ dir $id | quote }}
   labels: {{- include "rdma.labels" $ | nindent 4 }}
   annotations:
     k8s.v1.cni.cncf.io/resourceName: {{ $config.resourceName }}
 spec:
   config: |
-    {{- toPrettyJson $config | nindent 4 }}
+    {{- include "rdma.configText" (list (printf "network %s" $id) $config) | nindent 4 }}
 {{- end }}

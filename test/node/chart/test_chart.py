@@ -29,6 +29,7 @@ SHARED = {
     "default/roce-network": "rdma/rdma_shared_device_eth",
     "default/ipoib-network": "rdma/rdma_shared_device_ib",
 }
+THREE_RAILS = {"default/roce-network": "rdma/rdma_shared_device_eth_123"}
 
 
 def pool(name="a", **keys):
@@ -75,8 +76,11 @@ def test_a_plain_cluster_needs_no_values_and_no_crd():
             preset("openshift.yaml"),
             SHARED | {"default/sriovib-network": "openshift.io/sriovlegacy"},
         ),
-        (preset("ecs.yaml"), {"default/sriovib-network": "nvidia.com/sriovlegacy"}),
-        (preset("ecs-multirail.yaml"), {"default/sriovib-network": "nvidia.com/sriovlegacy_12"}),
+        (preset("ecs.yaml"), THREE_RAILS | {"default/sriovib-network": "nvidia.com/sriovlegacy"}),
+        (
+            preset("ecs-multirail.yaml"),
+            THREE_RAILS | {"default/sriovib-network": "nvidia.com/sriovlegacy_12"},
+        ),
         (
             preset("openshift-multirail.yaml"),
             {
@@ -110,8 +114,15 @@ def test_the_name_and_the_subnets_follow_the_rail_list():
     )
     assert release.config == {"pools": [pool("nvidia.com/a_37", rails=["3", "7"])]}
     assert release.networks["default/n"]["rails"] == [
-        {"rail": "3", "ipam": {"type": "whereabouts", "range": "10.0.255.0/24"}},
-        {"rail": "7", "ipam": {"type": "whereabouts", "range": "10.1.0.0/24"}, "vlan": 70},
+        {
+            "rail": "3",
+            "ipam": {"type": "whereabouts", "range": "10.0.255.0/24", "range_start": "10.0.255.2"},
+        },
+        {
+            "rail": "7",
+            "ipam": {"type": "whereabouts", "range": "10.1.0.0/24", "range_start": "10.1.0.2"},
+            "vlan": 70,
+        },
     ]
 
 
@@ -160,7 +171,7 @@ def test_upgrades_do_not_overlap_and_config_edits_restart_nothing():
 
 
 def test_only_an_uninstall_leaves_the_network_list():
-    release = render(**JOIN)
+    release = render(**JOIN, uninstallHooks=True)
     assert "--leave" not in json.dumps(release.pod) and "preStop" not in json.dumps(release.pod)
     hook = release.one("DaemonSet", hook="post-delete")["spec"]["template"]["spec"]
     assert "--leave" in hook["containers"][0]["args"]

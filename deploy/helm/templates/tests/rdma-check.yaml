@@ -1,4 +1,5 @@
 {{- $sample := include "rdma.sample" . | fromJson }}
+{{- if not $sample.namespace }}
 apiVersion: v1
 kind: Pod
 metadata:
@@ -9,7 +10,9 @@ metadata:
     app.kubernetes.io/component: check
   annotations:
     helm.sh/hook: test
+    {{- /* "helm uninstall" leaves hooks. Before 4.1, "helm test --logs" needs the pod to stay. */}}
     helm.sh/hook-delete-policy: before-hook-creation
+    {{- if semverCompare ">=4.1.0-0" .Capabilities.HelmVersion.Version }},hook-succeeded,hook-failed{{ end }}
     {{- with $sample.network }}
     k8s.v1.cni.cncf.io/networks: {{ . }}
     {{- end }}
@@ -38,3 +41,4 @@ spec:
         capabilities:
           drop: [ALL]
           add: [IPC_LOCK]
+{{- end }}
