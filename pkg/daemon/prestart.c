@@ -5,6 +5,8 @@
 #include "pkg/daemon/kubelet/podresources.h"
 #include "pkg/daemon/late_binding.h"
 #include "pkg/daemon/lookup.h"
+#include "pkg/daemon/memlock.h"
+#include "pkg/daemon/tenancy.h"
 
 /* The kubelet allows the call 30 s. Only late binding cannot do without PodResources. */
 enum { PATIENCE_TO_BIND_MS = 20000, PATIENCE_TO_DESCRIBE_MS = 4000 };
@@ -43,6 +45,8 @@ static int prepare(struct start *start, const struct assignments *report, struct
 		return err->code;
 	if (!row)
 		return container_refuse_unrecorded(start->resource, &start->ids, err);
+	if (tenancy_check(pool->config, &start->ids, report, daemon->options->host_root, err) < 0)
+		return err->code;
 	journal_summarize(daemon->options->cni_state_dir, &start->arena, &journal);
 	if (container_check_network(pool, table, row, &journal, err) < 0 ||
 	    bind_container(daemon, row, report, err) < 0)
@@ -66,6 +70,18 @@ static void finish(void *context, const struct assignments *report)
 	drop_arena(&start->arena);
 }
 
+static void ask_kubelet(void *context)
+{
+	struct start *start = context;
+	struct daemon *daemon = start->daemon;
+	const struct allocation *row =
+		allocations_find_exact(&daemon->allocations, start->resource, &start->ids);
+
+	podresources_request(daemon->podresources,
+			     row && row->binds_late ? PATIENCE_TO_BIND_MS : PATIENCE_TO_DESCRIBE_MS,
+			     finish, start);
+}
+
 int prestart_handle(struct daemon *daemon, const char *resource, struct rpc_call *call,
 		    struct error *err)
 {
@@ -85,13 +101,14 @@ int prestart_handle(struct daemon *daemon, const char *resource, struct rpc_call
 
 	struct start *start = xcalloc(1, sizeof(*start));
 	const struct strings ids = message_strings(request->device_ids, request->n_device_ids);
-	const struct allocation *row = allocations_find_exact(&daemon->allocations, resource, &ids);
 
 	*start = (struct start){ .daemon = daemon, .call = call };
 	start->resource = arena_strdup(&start->arena, resource);
 	start->ids = strings_copy(&start->arena, &ids);
-	podresources_request(daemon->podresources,
-			     row && row->binds_late ? PATIENCE_TO_BIND_MS : PATIENCE_TO_DESCRIBE_MS,
-			     finish, start);
+	/* After a restart of the daemon or the runtime, the kubelet can be quicker than NRI. */
+	if (pool->config->memlock)
+		memlock_await(daemon, ask_kubelet, start);
+	else
+		ask_kubelet(start);
 	return 0;
 }

@@ -211,11 +211,12 @@ static void the_keys_for_holders_and_resizing_fill_the_model(void **state)
 		      "{'name':2,'selectors':{'pfNames':'b'},'resize':'never'}],"
 		      "'pools':[{'resourceName':'a','mode':'sriov','purpose':'storage',"
 		      "'allocation':'ordered','namespaces':['team-a',' 7 ']},"
-		      "{'resourceName':'b','mode':'shared'}]}",
+		      "{'resourceName':'b','mode':'shared','multusNetworks':['a/b.c']}]}",
 		      NULL);
 	const struct pool_config *pools = config->pools;
 
 	(void)state;
+	assert_string_equal(pools[1].multus_networks.items[0], "a/b.c");
 	assert_true(config->rails[0].resize_when_idle && !config->rails[1].resize_when_idle);
 	assert_true(pools[0].purpose == PURPOSE_STORAGE && pools[1].purpose == PURPOSE_COMPUTE);
 	assert_int_equal(pools[0].allocation, ALLOCATION_ORDERED);
@@ -292,6 +293,10 @@ static void bad_values_of_those_keys_are_refused(void **state)
 		{ "'namespaces':['Team']", "'Team' is not a namespace" },
 		{ "'namespaces':['a-']", "'a-' is not a namespace" },
 		{ "'namespace':'a'", "did you mean 'namespaces'?" },
+		{ "'multusNetworks':['net']", "key 'multusNetworks': 'net' is not one network" },
+		{ "'multusNetworks':'a/b,c/d'", "'a/b,c/d' is not one network" },
+		{ "'network':{'ipam':{'type':'rdma-cni','ranges':[{'subnet':'x'}]}}",
+		  "key 'network': " },
 		{ "'purpose':'storge'", "did you mean 'storage'?" },
 	};
 

@@ -25,6 +25,7 @@ static const struct check {
 	{ "uverbs", .of_node = check_uverbs },
 	{ "smi", .of_node = check_smi },
 	{ "kubelet", .of_node = check_kubelet },
+	{ "nri", .of_node = check_nri },
 	{ "cni", .of_node = check_cni },
 };
 

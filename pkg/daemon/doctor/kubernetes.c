@@ -1,11 +1,13 @@
 /*
- * The checks "kubelet" and "cni". A container sees only the host folders that are mounted into it,
- * so a folder that is not there proves nothing; a file missing from a folder that is there does.
+ * The checks "kubelet", "nri" and "cni". A container sees only the host folders that are mounted
+ * into it, so a folder that is not there proves nothing; a file missing from a folder that is there
+ * does.
  */
 #include "pkg/daemon/doctor/exam.h"
 
 #include <errno.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "pkg/base/unix_socket.h"
@@ -45,7 +47,9 @@ static void check_socket(struct exam *exam, const char *directory, enum finding_
 static bool needs_pod_resources(const struct config *config)
 {
 	for (size_t i = 0; i < config->pool_count; i++) {
-		if (config->pools[i].allocation == ALLOCATION_GPU || config->pools[i].network)
+		const struct pool_config *pool = &config->pools[i];
+
+		if (pool->allocation == ALLOCATION_GPU || pool->network || pool->namespaces.count)
 			return true;
 	}
 	return false;
@@ -60,9 +64,56 @@ void check_kubelet(struct exam *exam)
 	exam->subject = "PodResources";
 	check_socket(exam, phrase(exam, "%s/pod-resources", exam->options->kubelet_root),
 		     needed ? FINDING_FAIL : FINDING_WARN,
-		     needed ? "pods that hold a pool with \"allocation\": \"gpu\" or a \"network\" "
-			      "cannot start"
+		     needed ? "pods that hold a pool with \"allocation\": \"gpu\", a \"network\" "
+			      "or \"namespaces\" cannot start"
 			    : "/run/rdma describes only one pool of each container");
+}
+
+/*
+ * As knock, but unseen: the runtime would log each connection as a plugin that failed. The kernel
+ * tells a socket of the wrong type from one that nothing holds.
+ */
+static int peek(const char *path)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	scoped(fd) int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	if (!str_copy(address.sun_path, sizeof(address.sun_path), path))
+		return -ENAMETOOLONG;
+	if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+		return -EPROTOTYPE;
+	return errno == EPROTOTYPE ? 0 : -errno;
+}
+
+void check_nri(struct exam *exam)
+{
+	const char *path = exam->options->nri_socket;
+	scoped(text) struct text pools = { 0 };
+
+	for_each(pool, exam->config->pools, exam->config->pool_count) {
+		if (pool->memlock)
+			text_join(&pools, ", ", pool->resource_name);
+	}
+	if (!pools.len)
+		return;
+
+	int rc = peek(path);
+
+	exam->subject = "memlock";
+	if (rc == 0)
+		report(exam, FINDING_OK, NULL, "the runtime's NRI listens on %s", path);
+	else if (rc == -ENOENT || rc == -ECONNREFUSED)
+		report(exam, FINDING_WARN,
+		       "turn NRI on (containerd: disable = false under "
+		       "[plugins.\"io.containerd.nri.v1.nri\"]; CRI-O: enable_nri = true under "
+		       "[crio.nri]), restart the runtime, and mount the socket's folder from the "
+		       "host",
+		       "nothing listens on %s, so holders of %s keep the runtime's limit on locked "
+		       "memory",
+		       path, text_str(&pools));
+	else
+		report(exam, FINDING_UNKNOWN, "run doctor as root, and check --nri-socket",
+		       "cannot connect to %s: %s", path, strerror(-rc));
 }
 
 /* Where a folder of the host appears here, or NULL. */

@@ -91,8 +91,9 @@ struct pool_config {
 	enum pool_mode mode;
 	enum allocation_policy allocation;
 	enum pool_purpose purpose;
-	struct strings namespaces; /* empty for all */
-	uint64_t memlock;          /* bytes or MEMLOCK_UNLIMITED; 0 leaves the limit alone */
+	struct strings namespaces;      /* empty for all */
+	struct strings multus_networks; /* those that attach it, as "namespace/name" */
+	uint64_t memlock;               /* bytes or MEMLOCK_UNLIMITED; 0 leaves the limit alone */
 	const struct pool_traits *traits;
 	unsigned kinds; /* a bit (1 << function_kind) for each kind that may join */
 	struct selectors selectors;
@@ -121,6 +122,10 @@ static inline bool pool_admits(const struct pool_config *pool, const char *pod_n
 	return !pool->namespaces.count ||
 	       (pod_namespace && strings_have(&pool->namespaces, pod_namespace));
 }
+
+/* The same as an error for the pod's events. It does not name the other tenants. */
+int pool_check_namespace(const struct pool_config *pool, const char *pod_namespace,
+			 struct error *err);
 
 struct config {
 	struct arena arena;

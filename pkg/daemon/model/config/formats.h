@@ -47,9 +47,11 @@ int resource_prefix_check(const char *prefix, struct error *err);
 int resource_name_read(struct reader *reader, const json_t *pool, const char *prefix,
 		       const char *punctuation, const char **out, struct error *err);
 
-/* A pool's "namespaces", and the "memlock" of a pool or of the file. */
+/* A pool's "namespaces" and "multusNetworks", and the "memlock" of a pool or of the file. */
 int holders_read_namespaces(struct reader *reader, const json_t *pool, struct strings *out,
 			    struct error *err);
+int holders_read_networks(struct reader *reader, const json_t *pool, struct strings *out,
+			  struct error *err);
 int holders_read_memlock(struct reader *reader, const json_t *owner, uint64_t *out,
 			 struct error *err);
 

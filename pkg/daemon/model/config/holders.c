@@ -1,4 +1,4 @@
-/* The pool keys that are about its holders: "namespaces" and "memlock". */
+/* The pool keys that are about its holders: "namespaces", "multusNetworks" and "memlock". */
 #include <errno.h>
 #include <string.h>
 
@@ -30,6 +30,37 @@ int holders_read_namespaces(struct reader *reader, const json_t *pool, struct st
 			return reader_refuse_word(reader, "namespaces", *name,
 						  "a namespace's name; use up to 63 lower-case "
 						  "letters, digits and '-', and no wildcard",
+						  err);
+	}
+	return 0;
+}
+
+int pool_check_namespace(const struct pool_config *pool, const char *pod_namespace,
+			 struct error *err)
+{
+	if (pool_admits(pool, pod_namespace))
+		return 0;
+	if (!pod_namespace)
+		return error_set(err, -EPERM,
+				 "%s is only for some namespaces, and the pod's is not known",
+				 pool->resource_name);
+	return error_set(err, -EPERM,
+			 "%s is not for pods of namespace \"%.63s\"; request another resource, or "
+			 "have the namespace added to the pool's \"namespaces\"",
+			 pool->resource_name, pod_namespace);
+}
+
+int holders_read_networks(struct reader *reader, const json_t *pool, struct strings *out,
+			  struct error *err)
+{
+	if (reader_words(reader, pool, "multusNetworks", out, err) < 0)
+		return err->code;
+	for_each(network, out->items, out->count) {
+		const char *slash = strchr(*network, '/');
+
+		if (!slash || slash == *network || !slash[1] || strpbrk(slash + 1, "/, "))
+			return reader_refuse_word(reader, "multusNetworks", *network,
+						  "one network, as in \"default/sriov-network\"",
 						  err);
 	}
 	return 0;

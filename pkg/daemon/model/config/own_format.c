@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <limits.h>
 
+#include "pkg/common/ipam_network.h"
 #include "pkg/daemon/model/config/formats.h"
 
 enum { FORMAT_VERSION = 1, DEFAULT_SLOTS = 63 };
@@ -20,9 +21,10 @@ static const char *const top_keys[] = {
 };
 
 static const char *const pool_keys[] = {
-	"resourceName", "resourcePrefix", "mode",       "selectors",  "rails",
-	"allocation",   "strict",         "rdmaHcaMax", "management", "excludeTopology",
-	"network",      "purpose",        "namespaces", "memlock",    NULL,
+	"resourceName", "resourcePrefix",  "mode",    "selectors",
+	"rails",        "allocation",      "strict",  "rdmaHcaMax",
+	"management",   "excludeTopology", "network", "purpose",
+	"namespaces",   "multusNetworks",  "memlock", NULL,
 };
 
 const char *pool_mode_name(enum pool_mode mode)
@@ -171,7 +173,8 @@ static int read_network(struct reader *reader, const json_t *object, json_t **ou
 		return 0;
 	if (!json_is_object(network) || document_get(network, "plugins"))
 		return document_refuse("network", network, "one plugin's CNI config in { }", err);
-	if (check_ipam(network, err) < 0 || check_network_rails(reader, network, err) < 0)
+	if (check_ipam(network, err) < 0 || ipam_network_check(network, err) < 0 ||
+	    check_network_rails(reader, network, err) < 0)
 		return error_wrap(err, "key \"network\"");
 	*out = network;
 	return 0;
@@ -195,6 +198,7 @@ static int read_pool(struct reader *reader, const json_t *object, struct pool_co
 	    document_bool(object, "management", &pool->management, err) < 0 ||
 	    document_bool(object, "excludeTopology", &pool->exclude_topology, err) < 0 ||
 	    holders_read_namespaces(reader, object, &pool->namespaces, err) < 0 ||
+	    holders_read_networks(reader, object, &pool->multus_networks, err) < 0 ||
 	    holders_read_memlock(reader, object, &pool->memlock, err) < 0 ||
 	    read_network(reader, object, &pool->network, err) < 0)
 		return err->code;

@@ -1,0 +1,98 @@
+"""A pool's namespaces: only their pods start with it, and a pod of unknown origin does not."""
+
+import pytest
+
+import hosts
+from kubelet import GPU, Container, StartError
+from kubelet.pools import ETH, VFS, config, shared, sriov
+
+TENANTS = ["team-a", "team-b"]
+REFUSAL = 'is not for pods of namespace "team-c"; .* added to the pool\'s "namespaces"'
+UNKNOWN = "does not show whose pod this is"
+
+
+def start(node, *pools, **kubelet_options):
+    node.build(hosts.rail_host, vfs=4)
+    kubelet = node.start(config(*pools or [sriov(namespaces=TENANTS)]), **kubelet_options)
+    node.wait_until_ready()
+    return kubelet
+
+
+@pytest.mark.parametrize(
+    "pool", [sriov(), sriov(allocation="bundle"), sriov(allocation="gpu"), shared()], ids=str
+)
+def test_only_the_listed_namespaces_start(node, pool):
+    kubelet = start(node, pool | {"namespaces": TENANTS})
+    requests = {pool["resourceName"]: 1, GPU: 1}
+    assert kubelet.run(requests, namespace="team-b").main.rdma_devices()
+    with pytest.raises(StartError, match=REFUSAL) as refusal:
+        kubelet.run(requests, namespace="team-c")
+    assert "team-a" not in str(refusal.value)
+
+
+def test_the_next_holder_of_a_vf_is_not_taken_for_the_last(node):
+    kubelet = start(node)
+    first = kubelet.run({VFS: 1}, "job", "team-a")
+    kubelet.delete(first)
+    with pytest.raises(StartError, match=REFUSAL):
+        kubelet.run({VFS: first.ids(VFS)}, "job", "team-c")
+
+
+@pytest.mark.parametrize("main", [{VFS: 1}, {GPU: 1}], ids=str)
+def test_an_init_container_is_known_by_its_pods_other_devices(node, main):
+    kubelet = start(node)
+
+    def start_init(namespace):
+        init = Container({VFS: 2}, "init", "init")
+        kubelet.admit([init, Container(main)], namespace=namespace)
+        kubelet.start_container(init)
+        return init
+
+    assert len(start_init("team-a").rdma_devices()) == 2
+    with pytest.raises(StartError, match=REFUSAL):
+        start_init("team-c")
+
+
+def test_a_lone_init_container_is_known_by_its_pods_log_folder(node):
+    kubelet = start(node)
+    ours, other = (
+        kubelet.admit([Container({VFS: 1}, "init", "init"), Container({})], "team-a", namespace)
+        for namespace in ("team-a", "team-c")
+    )
+    with pytest.raises(StartError, match=f"{UNKNOWN}: if only an init container requests it"):
+        kubelet.start_pod(ours)
+    for pod in ours, other:
+        folder = f"proc/1/root/var/log/pods/{pod.namespace}_{pod.name}_{pod.uid}"
+        (node.host.root / folder).mkdir(parents=True)
+    assert kubelet.start_pod(ours).containers[0].rdma_devices()
+    with pytest.raises(StartError, match=REFUSAL):
+        kubelet.start_pod(other)
+
+
+def test_nothing_starts_with_it_while_the_kubelet_names_no_pod(node):
+    kubelet = start(node, sriov(namespaces=TENANTS), shared(), pod_resources=False)
+    with pytest.raises(StartError, match=f"{UNKNOWN}: .*pod-resources"):
+        kubelet.run({VFS: 1}, namespace="team-a")
+    assert kubelet.run({ETH: 1}, namespace="team-c").main.rdma_devices()
+
+
+def test_the_list_outlives_its_pools_place_in_the_config_and_a_restart(node):
+    kubelet = start(node)
+    ours, other = (kubelet.admit({VFS: 1}, namespace=each) for each in ("team-a", "team-c"))
+    node.write_config(config(shared()))
+    kubelet.wait_for(ETH)
+    node.restart_daemon()
+    kubelet.wait_for(VFS)
+    assert kubelet.start_pod(ours).main.rdma_devices()
+    with pytest.raises(StartError, match=REFUSAL):
+        kubelet.start_pod(other)
+
+
+def test_an_edit_lets_a_waiting_pod_start(node):
+    kubelet = start(node)
+    pod = kubelet.admit({VFS: 1}, namespace="team-c")
+    with pytest.raises(StartError, match=REFUSAL):
+        kubelet.start_pod(pod)
+    node.write_config(config(sriov(namespaces="team-c"), shared()))
+    kubelet.wait_for(ETH)
+    assert kubelet.start_pod(pod).main.rdma_devices()
