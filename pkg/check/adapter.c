@@ -107,9 +107,10 @@ static bool check_open(const struct exam *exam, struct adapter *adapter)
 		     device->node);
 	if (device->misaligned)
 		findings_add(exam->findings, FINDING_WARN, "gpu-alignment", adapter->subject,
-			     "not on its GPU's rail: %s",
+			     "not known to be beside its GPU: %s",
 			     str_or(device->note, "no reason was given"))
-			->fix = "recreate the pod once the GPU's rail has a free, healthy device";
+			->fix = "if the GPU's rail was full or down, recreate the pod once it has "
+				"a free, healthy device";
 	return true;
 }
 

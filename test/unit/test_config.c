@@ -191,9 +191,6 @@ static void our_format_refuses_mistakes_by_name(void **state)
 		{ "{'rails':[" RAIL("a", ",'mtu':9") "]}", "key 'mtu': 9 is below" },
 		{ "{'rails':[" RAIL("a", ",'gpus':[0]") "]}",
 		  "key 'gpus': '0' is not a PCI address" },
-		{ "{'rails':[" RAIL("a", ",'gpus':['1:00.0']") "," RAIL("b",
-									",'gpus':['01:00.0']") "]}",
-		  "0000:01:00.0 is on rail 'a' already" },
 		{ "{'rails':[" RAIL(
 			  "a", "") "],'pools':[{'resourceName':'r','mode':'sriov','rails':[1]}]}",
 		  "pools[0]: key 'rails': unknown rail '1'; the listed rails are a" },

@@ -19,6 +19,7 @@ static const struct check {
 	{ "sriov", .of_rail = check_sriov },
 	{ "vf-link", .of_rail = check_vf_link },
 	{ "node-guid", .of_rail = check_node_guid },
+	{ "pool", .of_node = check_pools },
 	{ "parent", .of_node = check_parents },
 	{ "partition", .of_node = check_partitions },
 	{ "no-fabric", .of_node = check_no_fabric },

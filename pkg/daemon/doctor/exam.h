@@ -51,6 +51,7 @@ void check_gpu_links(struct exam *exam);
 void check_gpu_distance(struct exam *exam);
 void check_gpudirect_rdma(struct exam *exam);
 void check_gpudirect_storage(struct exam *exam);
+void check_pools(struct exam *exam);
 void check_parents(struct exam *exam);
 void check_partitions(struct exam *exam);
 void check_no_fabric(struct exam *exam);

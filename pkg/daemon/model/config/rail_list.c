@@ -49,7 +49,6 @@ static int read_name(struct reader *reader, const json_t *object, const char **o
 static int read_gpus(struct reader *reader, const json_t *object, struct strings *out,
 		     struct error *err)
 {
-	const struct config *config = reader->config;
 	struct strings words = { 0 };
 
 	if (reader_words(reader, object, "gpus", &words, err) < 0)
@@ -60,14 +59,6 @@ static int read_gpus(struct reader *reader, const json_t *object, struct strings
 		if (!pci_address_parse(words.items[i], address))
 			return reader_refuse_word(reader, "gpus", words.items[i],
 						  "a PCI address such as 0000:3b:00.0", err);
-		for (size_t j = 0; j < config->rail_count; j++) {
-			if (strings_have(&config->rails[j].gpus, address))
-				return error_set(
-					err, -EINVAL,
-					"key \"gpus\": %s is on rail \"%s\" already; a GPU "
-					"has one rail",
-					address, config->rails[j].name);
-		}
 		if (strings_have(out, address))
 			continue;
 		if (out->count == CONFIG_MAX_RAIL_GPUS)
