@@ -24,6 +24,8 @@ from lab.product import (
 MISSING = old_release.missing()
 pytestmark = [pytest.mark.long, pytest.mark.skipif(bool(MISSING), reason=MISSING)]
 
+NODE_STATUS = "/apis/rdma.internal/v1alpha1/rdmanodes/node1"
+
 # Settings that only the old release's records can undo.
 SETTINGS = {"vlan": 100, "trust": "on", "mtu": 1400}
 
@@ -109,6 +111,7 @@ def test_old_pods_keep_running_can_restart_and_give_their_vfs_back(
     assert product.daemon_status()["imageID"] != old_daemon
     assert node.run(f"md5sum {node.CNI_BIN}/rdma-cni") != old_cni
     stream.check()
+    wait_for("the node's status", lambda: product.cluster.get(NODE_STATUS).get("status"))
     assert [pods.running(product.cluster, pod.name) for pod in old] == old
     assert [holds(pod) for pod in old] == held
 
@@ -116,8 +119,10 @@ def test_old_pods_keep_running_can_restart_and_give_their_vfs_back(
     again = [restarted(product, pod) for pod in old]
     assert [holds(pod) for pod in again] == held
 
-    # This pod takes every VF that the daemon thinks is free in the gpu pool.
+    # This pod takes every VF that the daemon thinks is free in the gpu pool. The release keeps
+    # its IPAM, which alone knows the old pods' addresses.
     (new,) = product.start({VF: ALIGNED.amount - 1}, "new")
+    assert any(path.endswith(new.interfaces()[0].address) for path in leaks.leases())
     assert len(set(pci_addresses(new, *again[:3]))) == 2 * BUNDLE.amount + ALIGNED.amount
     for pair in (again[:2], (again[2], new), again[3:]):
         traffic.write_bandwidth(traffic.flows(*pair)[0])
