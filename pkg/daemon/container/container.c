@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "pkg/daemon/container/cdi.h"
+#include "pkg/daemon/container/interfaces.h"
 #include "pkg/daemon/model/allocations/holdings.h"
 
 static int add_unit(struct container_devices *devices, const struct pool *pool,
@@ -191,10 +192,9 @@ int container_prepare_start(const struct container_context *context,
 			    rundir_path(context->rundirs, other->resource, &other->ids,
 					&devices.arena));
 	}
-	for_each(attachment, journal->items, journal->count) {
-		if (attachment_is_of_pod(attachment, row))
-			container_devices_note_links(&devices, attachment);
-	}
+	interfaces_note(&devices, row, journal, context->host_root);
+	if (interfaces_require(&devices, row, err) < 0)
+		return err->code;
 	return prepare_rundirs(context, &paths, &devices, err);
 }
 

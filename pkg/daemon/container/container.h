@@ -24,8 +24,9 @@ int container_write_spec(const struct container_context *context, const struct a
 			 struct error *err);
 
 /*
- * Before each start of the row's container: checks that its edits still give it its own nodes, and
- * writes all that it has from our pools into each of its /run/rdma directories.
+ * Before each start of the row's container: checks that its edits still give it its own nodes and
+ * that it has the interfaces that its pool demands, and writes all that it has from our pools into
+ * each of its /run/rdma directories.
  */
 int container_prepare_start(const struct container_context *context,
 			    const struct allocations *table, const struct allocation *row,

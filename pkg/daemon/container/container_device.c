@@ -43,19 +43,6 @@ void container_devices_sort(struct container_devices *devices)
 		qsort(devices->items, devices->count, sizeof(*devices->items), member_compare);
 }
 
-void container_devices_note_links(struct container_devices *devices,
-				  const struct attachment_summary *attachment)
-{
-	if (!attachment->finished)
-		return;
-	for_each(link, attachment->links, attachment->link_count) {
-		for_each(device, devices->items, devices->count) {
-			if (!device->link && str_eq(link->function_id, device->member.id))
-				device->link = link;
-		}
-	}
-}
-
 struct strings attached_functions(const struct attachment_summaries *journal, struct arena *arena)
 {
 	struct strings functions = { 0 };

@@ -12,6 +12,7 @@ struct container_device {
 	const char *gpu;  /* the GPU that it was bound for, or NULL */
 	const char *misaligned;           /* why it is not beside that GPU, or NULL */
 	const struct attached_link *link; /* or NULL */
+	bool unattached; /* it is a RoCE device, and is known to have no interface in the pod */
 };
 
 /* Zeroed, it is empty. It borrows from the view and the allocations, until they change. */
@@ -33,12 +34,6 @@ void container_devices_live(const struct container_devices *devices, const char 
 
 /* Puts the list in rail order. */
 void container_devices_sort(struct container_devices *devices);
-
-/*
- * Notes each function's interface in the attachment, if that is finished. It must outlive the list.
- */
-void container_devices_note_links(struct container_devices *devices,
-				  const struct attachment_summary *attachment);
 
 /* The functions that the journal has moved into pods. The list lives in the arena. */
 struct strings attached_functions(const struct attachment_summaries *journal, struct arena *arena);

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "pkg/daemon/container/rundir_files.h"
+#include "pkg/daemon/container/variables.h"
 
-#define RUN_RDMA "/run/rdma"
 #define RUNDIRS_NAME "containers" /* in the state directory */
-#define NCCL_CONF "nccl.conf"
 
 struct rundirs {
 	char *root;

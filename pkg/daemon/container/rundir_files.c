@@ -60,6 +60,8 @@ static void add_port(struct description *description, const struct container_dev
 		.roce = rdma_port->link_type == LINK_ETHER,
 		.shared = !pool_is_exclusive(device->pool),
 		.attached = link,
+		.unattached = device->unattached,
+		.storage = device->pool->config->purpose == PURPOSE_STORAGE,
 		.unrouted = link && link->unrouted,
 		.address = link ? preferred_address(link) : (struct ip){ 0 },
 		.gid_index = -1,
@@ -71,6 +73,7 @@ static void add_port(struct description *description, const struct container_dev
 	/* A link is on one port, and the journal names only its function. */
 	if (port.gid_index < 0 && rdma_port != member_port(&device->member)) {
 		port.attached = false;
+		port.unattached |= link && port.roce && !port.shared;
 		port.address = (struct ip){ 0 };
 	}
 	if (port.address.family)
@@ -90,6 +93,8 @@ static void describe(struct description *description, const struct container_dev
 	json_t *entry = json_append_object(description->root, "devices");
 
 	json_put_text(entry, "resourceName", device->pool->config->resource_name);
+	if (device->pool->config->purpose == PURPOSE_STORAGE)
+		json_put_text(entry, "purpose", "storage");
 	json_put_text(entry, "rail", device->member.rail ? device->member.rail->name : NULL);
 	json_put_text(entry, "rdmaDevice", rdma ? rdma->name : NULL);
 	json_put_int(entry, "port", port ? port->number : 1);
@@ -97,6 +102,8 @@ static void describe(struct description *description, const struct container_dev
 		      link_type_name(port ? port->link_type : function->link_type));
 	json_put_text(entry, "uverbs", node_uverbs(description->source, function));
 	json_put_text(entry, "netdev", device->link ? device->link->ifname : ifname);
+	if (device->unattached && pool_is_exclusive(device->pool))
+		json_object_set_new(entry, "attached", json_false());
 	json_put_text(entry, "pciAddress", function->pci_address);
 	if (function->numa_node >= 0)
 		json_put_int(entry, "numaNode", function->numa_node);

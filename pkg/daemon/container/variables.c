@@ -8,6 +8,26 @@
 
 enum { UCX_DEFAULT_RNDV_RAILS = 2 };
 
+/*
+ * NCCL reads the file that NCCL_CONF_FILE names in place of ~/.nccl.conf, and lets no file override
+ * the environment. So the user's own file is exported first, or our defaults would hide it.
+ */
+static const char load_users_file[] =
+	"# Your own NCCL config file comes first.\n"
+	"rdma_file=${NCCL_CONF_FILE-}\n"
+	"case $rdma_file in '' | " RUN_RDMA "/" NCCL_CONF
+	") rdma_file=${HOME-}/.nccl.conf ;; esac\n"
+	"if [ -f \"$rdma_file\" ] && [ -r \"$rdma_file\" ]; then\n"
+	"\twhile IFS= read -r rdma_line || [ -n \"$rdma_line\" ]; do\n"
+	"\t\tcase ${rdma_line%%=*} in\n"
+	"\t\t\"$rdma_line\" | *[!A-Za-z0-9_]*) ;;\n"
+	"\t\tNCCL_*) eval \"[ -n \\\"\\${${rdma_line%%=*}+set}\\\" ]\" || export \"$rdma_line\" "
+	";;\n"
+	"\t\tesac\n"
+	"\tdone <\"$rdma_file\"\n"
+	"fi\n"
+	"unset rdma_file rdma_line\n";
+
 struct ports {
 	struct container_port *items;
 	size_t count;
@@ -52,29 +72,50 @@ static const char *decimal(const struct output *out, size_t number)
 static bool needs_steering(const struct container_port *items, size_t count)
 {
 	for_each(port, items, count) {
-		if (port->shared && port->gid_index >= 0)
+		if (port->shared && !port->storage && port->gid_index >= 0)
 			return true;
 	}
 	return false;
 }
 
 /* No setting that picks the pod's GID can work on a shared port where the pod has none. */
+static const char *reason_to_leave_out(const struct container_port *port, bool steered)
+{
+	if (port->storage)
+		return "it is for storage";
+	if (port->unattached || (steered && port->roce && port->shared && !port->attached))
+		return "this pod has no link on it";
+	return NULL;
+}
+
 static struct ports usable_ports(const struct output *out, const struct container_port *items,
-				 size_t count)
+				 size_t count, bool *left_out)
 {
 	const bool steered = needs_steering(items, count);
 	struct ports usable = { 0 };
 
 	for_each(port, items, count) {
+		const char *reason = reason_to_leave_out(port, steered);
+
+		*left_out |= reason != NULL;
 		if (port->device[strspn(port->device, PLAIN_CHARACTERS)])
 			continue;
-		if (steered && port->roce && port->shared && !port->attached)
-			text_printf(out->env, "# %s:%d is left out: this pod has no link on it.\n",
-				    port->device, port->number);
+		if (reason)
+			text_printf(out->env, "# %s:%d is left out: %s.\n", port->device,
+				    port->number, reason);
 		else
 			*arena_push(out->arena, usable.items, usable.count) = *port;
 	}
 	return usable;
+}
+
+/* A missing or empty list means every device. UCX's list limits TCP too, so it gets the pod's link.
+ */
+static void write_no_devices(const struct output *out)
+{
+	set_default(out, "NCCL_IB_HCA", "=none");
+	set_default(out, "UCX_NET_DEVICES", "eth0");
+	set_default(out, "NVSHMEM_HCA_LIST", "none");
 }
 
 /* NVSHMEM passes over a device whose name lacks a prefix, and udev may have renamed them. */
@@ -218,14 +259,18 @@ void variables_render(const struct container_port *ports, size_t count, struct t
 	scoped(arena) struct arena arena = { 0 };
 	const struct output out = { &arena, env, nccl_conf };
 	struct ports roce = { 0 };
+	bool left_out = false;
 
-	text_printf(env, "# Defaults for this container's RDMA devices: . /run/rdma/env\n");
+	text_printf(env, "# Defaults for this container's RDMA devices: . /run/rdma/env\n%s",
+		    load_users_file);
 
-	const struct ports usable = usable_ports(&out, ports, count);
+	const struct ports usable = usable_ports(&out, ports, count, &left_out);
 
-	/* To NCCL an empty list means every device. */
-	if (!usable.count)
+	if (!usable.count) {
+		if (left_out)
+			write_no_devices(&out);
 		return;
+	}
 	write_lists(&out, &usable);
 	write_traffic_class(&out, &usable);
 	for_each(port, usable.items, usable.count) {

@@ -4,12 +4,17 @@
 #include "pkg/base/text.h"
 #include "pkg/kernel/netlink/address.h"
 
+#define RUN_RDMA "/run/rdma"
+#define NCCL_CONF "nccl.conf"
+
 struct container_port {
 	const char *device; /* the RDMA device's name */
 	int number;
 	bool roce;
 	bool shared;       /* its GID table has the host's and other pods' entries too */
 	bool attached;     /* our CNI gave the pod a link on it */
+	bool unattached;   /* the pod is known to have no interface on it */
+	bool storage;      /* it is not for the job's own traffic */
 	bool unrouted;     /* that link reaches only its own subnet */
 	struct ip address; /* the pod's on that link, IPv4 for choice; its family is 0 if unknown */
 	int gid_index;     /* of the RoCE v2 entry for that address, or -1 */

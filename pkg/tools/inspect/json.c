@@ -160,6 +160,30 @@ static void add_bindings(json_t *root, const struct offline_view *offline)
 		add_binding(json_append_object(root, "bindings"), binding);
 }
 
+static void add_holdings(json_t *root, const struct offline_view *offline)
+{
+	scoped(arena) struct arena arena = { 0 };
+	const struct holdings holdings = offline_view_holdings(offline, &arena);
+
+	new_list(root, "allocations");
+	for_each(holding, holdings.items, holdings.count) {
+		const struct strings addresses = holding_addresses(holding, &arena);
+		json_t *out = json_append_object(root, "allocations");
+
+		json_put_text(out, "pod", holding_pod(holding, &arena));
+		json_put_text(out, "podUID", holding->pod_uid);
+		json_put_text(out, "container", holding->container);
+		json_put_text(out, "resourceName", holding->resource);
+		json_put_text(out, "deviceID", holding->unit);
+		json_put_text(out, "function", holding->function);
+		json_put_text(out, "rail", holding->rail);
+		json_put_text(out, "interface", holding->interface);
+		json_object_set_new(out, "addresses", json_text_list(&addresses));
+		json_put_flag(out, "shared", holding->shared);
+		json_put_flag(out, "released", holding->released);
+	}
+}
+
 static void add_notices(json_t *root, const struct offline_view *offline)
 {
 	scoped(notices) struct notices notices = { 0 };
@@ -194,6 +218,7 @@ void inspect_json(const struct offline_view *offline, struct text *out)
 	for (size_t i = 0; i < inventory->gpu_count; i++)
 		add_gpu(json_append_object(root, "gpus"), view, &inventory->gpus[i]);
 	add_bindings(root, offline);
+	add_holdings(root, offline);
 	add_notices(root, offline);
 	json_render(root, JSON_INDENT(2), out);
 }

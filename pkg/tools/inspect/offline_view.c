@@ -12,6 +12,7 @@ void drop_offline_view(struct offline_view *offline)
 	drop_view(&offline->view);
 	drop_health(&offline->health);
 	drop_allocations(&offline->allocations);
+	drop_arena(&offline->arena);
 }
 
 static struct view *read_state(const struct options *options, struct offline_view *out)
@@ -32,6 +33,7 @@ static struct view *read_state(const struct options *options, struct offline_vie
 
 /* As the daemon would, but from the checkpoint alone, and in memory. */
 static void update_allocations(const struct options *options, struct recovery recovery,
+			       const struct attachment_summaries *journal,
 			       struct allocations *table)
 {
 	scoped(assignments) struct assignments report = { .asked_ms = 1,
@@ -39,16 +41,15 @@ static void update_allocations(const struct options *options, struct recovery re
 	struct arena *arena = &report.arena;
 	const struct rundirs rundirs = { .root = arena_printf(arena, "%s/" RUNDIRS_NAME,
 							      options->state_dir) };
-	struct attachment_summaries journal;
 
 	recovery.rundirs = &rundirs;
 	assignments_add_checkpoint(&report, KUBELET_CHECKPOINT);
 	recover_allocations(&recovery, table, &report);
 	allocations_reconcile(table, &report);
-	if (journal_summarize(options->cni_state_dir, arena, &journal) < 0)
+	if (journal->error.code)
 		return;
 
-	const struct strings attached = attached_functions(&journal, arena);
+	const struct strings attached = attached_functions(journal, arena);
 	const struct strings away = functions_away(recovery.inventory, arena);
 
 	allocations_detach(table, &attached, &away);
@@ -70,11 +71,12 @@ int offline_view_compute(const struct options *options, struct offline_view *out
 
 	inventory_recall(inventory, previous->inventory);
 	health_observe_all(&out->health, inventory, 0, 0);
+	journal_summarize(options->cni_state_dir, &out->arena, &out->journal);
 	update_allocations(options,
 			   (struct recovery){ .inventory = inventory,
 					      .config = parsed,
 					      .pools = &previous->pools },
-			   &out->allocations);
+			   &out->journal, &out->allocations);
 
 	const struct view_inputs inputs = {
 		.inventory = snapshot,
@@ -113,10 +115,41 @@ struct binding *offline_view_bindings(const struct offline_view *offline, struct
 	return list;
 }
 
+struct holdings offline_view_holdings(const struct offline_view *offline, struct arena *arena)
+{
+	const struct holding_inputs inputs = {
+		.table = &offline->allocations,
+		.journal = &offline->journal,
+		.inventory = offline->view->inventory,
+		.rails = &offline->view->rails,
+	};
+
+	return holdings_join(&inputs, arena);
+}
+
+const char *holding_pod(const struct holding *holding, struct arena *arena)
+{
+	if (!holding->pod_name)
+		return NULL;
+	return arena_printf(arena, "%s/%s", str_or(holding->pod_namespace, ""), holding->pod_name);
+}
+
+struct strings holding_addresses(const struct holding *holding, struct arena *arena)
+{
+	struct strings texts = { 0 };
+
+	for_each(address, holding->addresses, holding->address_count)
+		strings_add(arena, &texts, arena_strdup(arena, ip_cidr(address).text));
+	return texts;
+}
+
 void inspect_notices(const struct offline_view *offline, struct notices *out)
 {
 	if (offline->ledger_trouble.code)
 		notices_add(out, LEVEL_WARNING, "the ledger is left out: %s",
 			    offline->ledger_trouble.text);
+	if (offline->journal.error.code)
+		notices_add(out, LEVEL_WARNING, "some interfaces and addresses are left out: %s",
+			    offline->journal.error.text);
 	notices_of_view(offline->view, out);
 }

@@ -1,6 +1,7 @@
 /* The view that the daemon would have now, for commands that only read. */
 #pragma once
 
+#include "pkg/daemon/model/allocations/holdings.h"
 #include "pkg/daemon/model/view/notices.h"
 #include "pkg/daemon/model/view/options.h"
 
@@ -10,6 +11,8 @@ struct offline_view {
 	struct health health;
 	struct allocations allocations;
 	struct error ledger_trouble; /* code is 0 if the ledger was read, or there is none */
+	struct arena arena;
+	struct attachment_summaries journal;
 };
 
 /* Needs no kubelet, takes no lock and changes nothing. */
@@ -27,6 +30,15 @@ struct binding {
 /* The list lives in the arena. */
 struct binding *offline_view_bindings(const struct offline_view *offline, struct arena *arena,
 				      size_t *count);
+
+/* The list lives in the arena. */
+struct holdings offline_view_holdings(const struct offline_view *offline, struct arena *arena);
+
+/* "namespace/name" in the arena, or NULL if the pod's name is not known. */
+const char *holding_pod(const struct holding *holding, struct arena *arena);
+
+/* Each with its prefix length. The list lives in the arena. */
+struct strings holding_addresses(const struct holding *holding, struct arena *arena);
 
 /* What the daemon would log of this node. */
 void inspect_notices(const struct offline_view *offline, struct notices *out);

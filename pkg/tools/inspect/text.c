@@ -169,6 +169,33 @@ static void show_exclusions(const struct pool *pool, struct table *table)
 	}
 }
 
+static void show_bundles(const struct pool *pool, struct table *table)
+{
+	for_each(unit, pool->units, pool->unit_count) {
+		struct strings members = { 0 };
+
+		if (unit->kind != UNIT_FIXED || !str_after(unit->id, BUNDLE_ID_PREFIX))
+			continue;
+		for_each(member, unit->members, unit->member_count)
+			strings_add(&table->arena, &members,
+				    member->rail ? arena_printf(&table->arena, "%s (rail %s)",
+								member->id, member->rail->name)
+						 : member->id);
+		table_heading(table,
+			      HEADING(unit->id, strings_join(&table->arena, &members, ", ")));
+	}
+}
+
+/* A VF that no bundle has is a member all the same. */
+static bool is_left_out(const struct pool *pool, const struct member *member)
+{
+	for_each(exclusion, pool->exclusions, pool->exclusion_count) {
+		if (str_eq(exclusion->id, member->id))
+			return true;
+	}
+	return false;
+}
+
 static void show_pool(const struct pool *pool, struct text *out)
 {
 	scoped(table) struct table table = { 0 };
@@ -179,8 +206,10 @@ static void show_pool(const struct pool *pool, struct text *out)
 		    pool->config->resource_name, pool_mode_name(pool->config->mode),
 		    allocation_name(pool->config->allocation), pool->unit_count,
 		    pool_count_faults(pool, FAULT_NONE));
-	for (size_t i = 0; i < pool->member_count; i++)
-		strings_add(arena, &members, pool->members[i].id);
+	for_each(member, pool->members, pool->member_count) {
+		if (!is_left_out(pool, member))
+			strings_add(arena, &members, member->id);
+	}
 	for (size_t i = 0; i < pool->unit_count; i++) {
 		const char *reason = unit_reason(&pool->units[i], arena);
 
@@ -193,6 +222,7 @@ static void show_pool(const struct pool *pool, struct text *out)
 		table_heading(&table, HEADING("problem", pool->problem));
 	if (members.count)
 		table_heading(&table, HEADING("made of", abridge(&members, arena)));
+	show_bundles(pool, &table);
 	if (pinned.count)
 		table_heading(&table, HEADING("kept until released", abridge(&pinned, arena)));
 	if (reasons.count)
@@ -228,6 +258,35 @@ static void show_bindings(const struct offline_view *offline, struct text *out)
 	table_render(&table, out);
 }
 
+static void show_holdings(const struct offline_view *offline, struct text *out)
+{
+	scoped(table) struct table table = { 0 };
+	struct arena *arena = &table.arena;
+	const struct holdings holdings = offline_view_holdings(offline, arena);
+
+	if (!holdings.count)
+		return;
+	text_printf(out, "\nAllocations\n");
+	table_heading(&table, HEADING("POD", "CONTAINER", "RESOURCE", "DEVICE", "FUNCTION", "RAIL",
+				      "INTERFACE", "ADDRESSES"));
+	for_each(holding, holdings.items, holdings.count) {
+		const struct strings addresses = holding_addresses(holding, arena);
+
+		table_row(&table);
+		table_cell(&table, str_or(holding_pod(holding, arena), holding->pod_uid));
+		table_cell(&table, holding->container);
+		table_cell(&table, holding->resource);
+		table_cell(&table, holding->released ? "(detaching)"
+				   : holding->shared ? "(shared)"
+						     : holding->unit);
+		table_cell(&table, holding->function);
+		table_cell(&table, holding->rail);
+		table_cell(&table, holding->interface);
+		table_cell(&table, strings_join(arena, &addresses, ","));
+	}
+	table_render(&table, out);
+}
+
 static void show_notices(const struct offline_view *offline, struct text *out)
 {
 	scoped(notices) struct notices notices = { 0 };
@@ -256,5 +315,6 @@ void inspect_text(const struct offline_view *offline, struct text *out)
 			show_pool(&view->pools.items[i], out);
 	}
 	show_bindings(offline, out);
+	show_holdings(offline, out);
 	show_notices(offline, out);
 }

@@ -125,7 +125,7 @@ def test_range_of_a_shared_port_is_not_forced_on_a_vf_beside_it(node, runtime):
     pf, vf = node.host.pfs[0], node.host.pfs[1].vfs[0]
     fill_table(pf, "10.1.0.1", "10.1.0.9")
     start(node, shared(rails=["1"]), sriov(rails=["2"]))
-    container = run(node, runtime, {ETH: 1, VFS: 1}, on(pf, "10.1.0.9"))
+    container = run(node, runtime, {ETH: 1, VFS: 1}, on(pf, "10.1.0.9"), {"deviceID": vf.id})
     assert choices(container) == {}
     assert sourced(container)["NCCL_IB_HCA"] == f"={pf.rdma}:1,{vf.rdma}:1"
 

@@ -134,7 +134,7 @@ def test_the_tables_describe_what_the_daemon_writes(jobs):
     pod = jobs.pods[0]
     assert names_in(JOBS_PAGE, "File") == {p.name for p in pod.folder.glob("[!.]*")}
     (device, _) = json.loads((pod.folder / "devices.json").read_text())["devices"]
-    optional = {"address", "gidIndex", "aligned", "note", "trafficClass"}
+    optional = {"address", "gidIndex", "aligned", "note", "trafficClass", "purpose", "attached"}
     assert names_in(JOBS_PAGE, "Key") - device.keys() == optional
     assert device.keys() <= names_in(JOBS_PAGE, "Key")
     defaults = re.findall(r'export (\w+)="\$\{\w+-(.*)\}"', (pod.folder / "env").read_text())
