@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "pkg/base/file.h"
 #include "pkg/base/flags.h"
 #include "pkg/base/log.h"
 #include "pkg/common/journal/summary.h"
+#include "pkg/common/node_identity.h"
 
 #define STATE_DIR "/var/lib/rdma-device-plugin"
 #define NRI_SOCKET "/var/run/nri/nri.sock"
@@ -18,6 +20,7 @@ static const char usage[] =
 	"       rdma-device-plugin inspect [flags]      show functions, rails and pools\n"
 	"       rdma-device-plugin doctor [flags]       check the node for RDMA and GPUDirect\n"
 	"       rdma-device-plugin install-cni --help   install the CNI binary\n"
+	"       rdma-device-plugin clean-nodes --help   remove our labels from all Nodes\n"
 	"\n"
 	"Flags (--some-flag can also be set as RDMA_DP_SOME_FLAG):\n";
 
@@ -53,9 +56,18 @@ static int set_log_level(const char *name, struct error *err)
 	return 0;
 }
 
+/* The name goes into the paths of requests. */
+static bool is_node_name(const char *name)
+{
+	size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-.");
+
+	return !name[len] && len <= NODE_NAME_MAX && name[0] != '.';
+}
+
 static int check(struct arguments *arguments, struct error *err)
 {
-	static const char *const commands[] = { "inspect", "doctor", "install-cni", NULL };
+	static const char *const commands[] = { "inspect", "doctor", "install-cni", "clean-nodes",
+						NULL };
 	struct options *options = &arguments->options;
 	const char *command = arguments->command;
 
@@ -72,6 +84,12 @@ static int check(struct arguments *arguments, struct error *err)
 	options->metrics_address = str_or(options->metrics_address, NULL);
 	options->node_name = str_or(options->node_name, NULL);
 	options->resource_prefix = str_or(options->resource_prefix, NULL);
+	if (options->node_name && !is_node_name(options->node_name))
+		return error_set(
+			err, -EINVAL,
+			"--node-name: expected up to %d lower-case letters, digits, '-' and "
+			"'.', found \"%s\"",
+			NODE_NAME_MAX, options->node_name);
 	return 0;
 }
 

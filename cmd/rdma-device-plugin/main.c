@@ -5,6 +5,7 @@
 #include "pkg/daemon/daemon.h"
 #include "pkg/daemon/doctor/doctor.h"
 #include "pkg/tools/inspect/inspect.h"
+#include "pkg/tools/install/clean_nodes.h"
 #include "pkg/tools/install/install.h"
 
 enum { EXIT_USAGE = 2 };
@@ -49,6 +50,8 @@ int main(int argc, char **argv)
 		return module_wait_main(argc, argv);
 	if (argc > 1 && str_eq(argv[1], "install-cni"))
 		return install_cni_main(argc - 1, argv + 1);
+	if (argc > 1 && str_eq(argv[1], "clean-nodes"))
+		return clean_nodes_main(argc - 1, argv + 1);
 	if (arguments_parse(argc, argv, &arguments, &err) < 0)
 		return complain(&err, EXIT_USAGE);
 

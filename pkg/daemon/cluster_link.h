@@ -7,6 +7,9 @@
 
 void cluster_link_start(struct daemon *daemon);
 
+/* To be called once a second. Writes node.json again if it was deleted, or could not be written. */
+void cluster_link_poll(struct daemon *daemon);
+
 /* NULL if the daemon does not use the API server. */
 struct api *cluster_link_api(const struct daemon *daemon);
 

@@ -15,6 +15,9 @@
 #define API_DOMAIN "rdma.internal"
 #define API_GROUP_VERSION API_DOMAIN "/v1alpha1"
 
+/* The largest answer or event. etcd holds no object above 1.5 MiB. */
+enum { API_MAX_BYTES = 2 * 1024 * 1024 };
+
 enum api_verb {
 	API_GET,
 	API_CREATE,
@@ -29,7 +32,8 @@ struct api_request {
 	enum api_verb verb;
 	const char *path;   /* with any query: "/api/v1/nodes/node1/status" */
 	const json_t *body; /* or NULL */
-	bool metadata_only; /* the answer needs only the object's metadata */
+	bool metadata_only; /* the answer needs only the metadata of the object, or of each item */
+	bool is_list;
 };
 
 /*
@@ -54,6 +58,15 @@ void api_send(struct api *api, const struct api_request *request, api_done *done
 
 /* Whether a request would have to wait out a pause, during which its body could grow stale. */
 bool api_is_paused(const struct api *api);
+
+/* A string in an object's metadata, or NULL. */
+static inline const char *api_metadata(const json_t *object, const char *key)
+{
+	return json_text_at(json_object_get(object, "metadata"), key);
+}
+
+/* The path with one more query parameter, whose value it escapes. The caller frees it. */
+char *api_path_with(const char *path, const char *key, const char *value);
 
 /* A random wait that grows with each call, to 30 s at most. Zero *state after a success. */
 int64_t api_backoff(int64_t *state);
