@@ -1,13 +1,13 @@
 #include <errno.h>
 #include <string.h>
-#include <sys/socket.h>
 
-#include "pkg/base/document.h"
 #include "pkg/base/log.h"
 #include "pkg/cni/apply/apply.h"
 #include "pkg/cni/call.h"
 #include "pkg/cni/compat/compat.h"
 #include "pkg/cni/ipam/ipam.h"
+#include "pkg/cni/late_router.h"
+#include "pkg/cni/plan/addresses.h"
 #include "pkg/cni/plan/delegation.h"
 #include "pkg/cni/result/device_info.h"
 #include "pkg/cni/undo/orphan.h"
@@ -54,7 +54,7 @@ static int open_pod(struct add *add)
 
 static bool takes_lease(const struct plan_link *link)
 {
-	return link->settings.ipam && link->attach != ATTACH_RDMA;
+	return plan_address_source(link) == IPAM_PLUGIN && link->attach != ATTACH_RDMA;
 }
 
 static int plan_leases(struct add *add)
@@ -235,8 +235,23 @@ static int take_lease(struct add *add, size_t position, const struct ipam_call *
 		error_wrap(err, "the result of IPAM plugin %s", answer->type);
 		return call_fail(call, CNI_IPAM_FAILED);
 	}
-	return check_addresses_differ(add->apply.results, position, err) < 0 ? call_refuse(call)
-									     : 0;
+	return 0;
+}
+
+/* A link that waits for a router has no lease to amend yet. */
+static int complete_lease(struct add *add, size_t position)
+{
+	struct call *call = add->call;
+	const struct link_settings *settings = &add->plan->links[position].settings;
+	struct lease *lease = &add->apply.results[position].lease;
+
+	if (settings->dns)
+		lease->dns = settings->dns;
+	if (lease->address_count &&
+	    (plan_amend_lease(settings, &call->arena, lease, &call->error) < 0 ||
+	     check_addresses_differ(add->apply.results, position, &call->error) < 0))
+		return call_refuse(call);
+	return 0;
 }
 
 static int describe_links(struct add *add)
@@ -256,12 +271,13 @@ static int describe_links(struct add *add)
 			.address = in_pod->index ? in_pod->address : link->settings.mac,
 			.mtu = in_pod->mtu,
 			.pci_address = is_pci ? saved->function_id : NULL,
-			.source_routing = link->source_routing,
+			.lease = add->preflight.sites[i].host_lease,
+			.source_routing = plan_routes_by_source(link),
 		};
 		if (takes_lease(link) && take_lease(add, i, &add->ipam.calls[next_lease++]) < 0)
 			return preflight_blame(link, &add->call->error);
-		if (link->settings.dns)
-			result->lease.dns = link->settings.dns;
+		if (complete_lease(add, i) < 0)
+			return preflight_blame(link, &add->call->error);
 	}
 	return 0;
 }
@@ -301,30 +317,6 @@ static int print_result(struct call *call, const struct result_link *links, size
 	return call_print(call, result);
 }
 
-/* host-local makes up a gateway. With "nodeNetwork" all nodes share the subnet, and need none. */
-static bool is_unrouted(const struct lease *lease, const json_t *ipam)
-{
-	bool made_up = !str_empty(json_string_value(document_get(ipam, "nodeNetwork"))) &&
-		       !document_get(ipam, "gateway");
-
-	return lease->address_count && !lease->route_count &&
-	       (made_up || (!lease_gateway(lease, AF_INET) && !lease_gateway(lease, AF_INET6)));
-}
-
-/* The daemon finds a pod's GIDs by these, and tells UCX which of them can reach each other. */
-static void note_addresses(struct add *add)
-{
-	for (size_t i = 0; i < add->plan->link_count; i++) {
-		const struct lease *lease = &add->apply.results[i].lease;
-		struct record_link *link = &add->record.links[i];
-
-		link->unrouted = is_unrouted(lease, add->plan->links[i].settings.ipam);
-		for_each(address, lease->addresses, lease->address_count)
-			*arena_push(&add->call->arena, link->addresses, link->address_count) =
-				address->ip;
-	}
-}
-
 static int carry_out(struct add *add)
 {
 	struct call *call = add->call;
@@ -342,9 +334,12 @@ static int carry_out(struct add *add)
 		return call_fail(call, CNI_KERNEL_REFUSED);
 	if (apply_await_fabric(&add->apply, &call->error) < 0)
 		return call_fail(call, CNI_TRY_AGAIN);
+	if (apply_await_routers(&add->apply, &call->error) < 0)
+		return call_fail(call, call->error.code == -ENETDOWN ? CNI_TRY_AGAIN
+								     : CNI_KERNEL_REFUSED);
 	apply_announce(&add->apply);
 	apply_await_gids(&add->apply);
-	note_addresses(add);
+	apply_note_addresses(&add->apply);
 	if ((record->device_info_file &&
 	     device_info_write(record->device_info_file, &record->links[0], &call->error) < 0) ||
 	    journal_set_state(JOURNAL_DIR, record, RECORD_ATTACHED, &call->error) < 0)
@@ -400,5 +395,11 @@ int verb_add(struct call *call)
 		return call->error.code;
 	}
 	log_debug("attached %s with %zu links", call->key, plan.link_count);
+	if (late_router_fork(&add.apply)) {
+		drop_compat_locks(&add.compat_locks);
+		drop_netns(&add.pod);
+		drop_fd(&call->lock);
+		late_router_follow(&add.apply);
+	}
 	return 0;
 }

@@ -4,6 +4,7 @@
 #include "pkg/base/file.h"
 #include "pkg/base/log.h"
 #include "pkg/cni/call.h"
+#include "pkg/cni/check_settings.h"
 #include "pkg/cni/ipam/ipam.h"
 #include "pkg/cni/ipam/lease.h"
 #include "pkg/cni/nic/port.h"
@@ -11,7 +12,7 @@
 #include "pkg/kernel/netlink/link.h"
 
 struct pod_view {
-	int netns_fd;
+	struct netns *netns;
 	struct links links;
 	struct link_addresses addresses;
 	struct lease promised; /* by prevResult */
@@ -47,6 +48,34 @@ static int check_promises(const struct pod_view *view, const struct link *link,
 	return 0;
 }
 
+/* A router's address may have come after the result, and may have changed since. */
+static int check_advertised(const struct pod_view *view, const struct record_link *saved,
+			    struct error *err)
+{
+	const struct link *link = links_find(&view->links, saved->ifname);
+
+	if (!saved->slaac)
+		return 0;
+	for_each(ip, saved->addresses, saved->address_count) {
+		if (!has_address(view, link->index, ip))
+			return error_set(err, -EINVAL, "%s lacks the advertised address %s",
+					 link->name, ip_cidr(ip).text);
+	}
+	if (!saved->address_count)
+		return error_set(err, -EINVAL, "%s has had no router advertisement yet",
+				 link->name);
+	return 0;
+}
+
+static int check_own_keys(struct call *call, const struct pod_view *view,
+			  const struct record_link *saved)
+{
+	const struct rail_entry *entry = network_rail(&call->network, saved->rail);
+
+	return check_settings(view->netns, links_find(&view->links, saved->ifname),
+			      entry ? &entry->settings : &call->network.top, &call->error);
+}
+
 static int check_fabric(const struct pod_view *view, const struct record_link *saved,
 			struct error *err)
 {
@@ -58,7 +87,7 @@ static int check_fabric(const struct pod_view *view, const struct record_link *s
 	for_each(address, view->addresses.items, view->addresses.count)
 		has_addresses |= address->link_index == link->index && address->configured;
 
-	scoped(fd) int port = port_open(saved, view->netns_fd);
+	scoped(fd) int port = port_open(saved, view->netns->fd);
 	int fault = port_explain_no_carrier(port, link, err);
 
 	error_wrap(err, "%s has no carrier", link->name);
@@ -68,7 +97,7 @@ static int check_fabric(const struct pod_view *view, const struct record_link *s
 	return 0;
 }
 
-/* Later plugins may move routes and change the MTU, so those are not compared. */
+/* Later plugins may move IPAM's routes and change the MTU, so those are not compared. */
 static int check_link(struct call *call, const struct pod_view *view, const char *ifname)
 {
 	const struct link *link = links_find(&view->links, ifname);
@@ -95,9 +124,9 @@ static int check_links(struct call *call, const struct record *record, bool reco
 
 	if (netns_connect(&pod, call->request.netns, err) < 0)
 		return call_fail(call, CNI_BAD_NETNS);
-	view.netns_fd = pod.fd;
+	view.netns = &pod;
 	if (link_list(&pod.route, &call->arena, &view.links, err) < 0 ||
-	    address_list(&pod.route, &call->arena, &view.addresses, err) < 0)
+	    address_list(&pod.route, 0, &call->arena, &view.addresses, err) < 0)
 		return call_fail(call, CNI_IO_FAILURE);
 	if (lease_read(call->request.prev_result, &call->arena, &view.promised, err) < 0) {
 		error_wrap(err, "prevResult");
@@ -108,7 +137,8 @@ static int check_links(struct call *call, const struct record *record, bool reco
 	for_each(link, record->links, record->link_count) {
 		if ((link->master || link->netdev.name) &&
 		    (check_link(call, &view, link->ifname) < 0 ||
-		     check_fabric(&view, link, err) < 0))
+		     check_fabric(&view, link, err) < 0 || check_advertised(&view, link, err) < 0 ||
+		     check_own_keys(call, &view, link) < 0))
 			return call_fail(call, CNI_CHECK_FAILED);
 	}
 	return 0;

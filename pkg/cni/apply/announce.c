@@ -78,8 +78,9 @@ void apply_announce(const struct apply *apply)
 	for (size_t i = 0; i < preflight->plan->link_count; i++) {
 		const struct lease *lease = &apply->results[i].lease;
 
-		/* A macvlan has its master's carrier at once. */
-		if (!apply->in_pod[i].index || preflight->record->links[i].role == ROLE_MACVLAN ||
+		/* An Ethernet child has its master's carrier at once. */
+		if (!apply->in_pod[i].index ||
+		    record_link_is_ethernet_child(&preflight->record->links[i]) ||
 		    !lease_has_family(lease, AF_INET))
 			continue;
 		if (!now.count &&

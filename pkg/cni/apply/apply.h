@@ -22,6 +22,24 @@ int apply_addresses(struct apply *apply, struct error *err);
  */
 int apply_await_fabric(struct apply *apply, struct error *err);
 
+/* Adds one link's routes and rules, for a lease that came after apply_addresses. */
+int apply_routing(const struct apply *apply, size_t position, struct error *err);
+
+/* True for a "slaac" link that has no address yet. */
+bool apply_awaits_router(const struct apply *apply, size_t position);
+
+/* If routers have given such a link addresses, makes those its lease and routes it. */
+int apply_advertised(struct apply *apply, size_t position, struct error *err);
+
+/*
+ * Waits for that on all links at once. No carrier gives -ENETDOWN, and so does silence on a link
+ * whose config says how long to wait. Other silent links are left waiting.
+ */
+int apply_await_routers(struct apply *apply, struct error *err);
+
+/* Puts them in the record: the daemon finds GIDs by them, and tells UCX which reach each other. */
+void apply_note_addresses(const struct apply *apply);
+
 /* Tells the neighbours of addresses that the kernel could not announce. It only logs. */
 void apply_announce(const struct apply *apply);
 

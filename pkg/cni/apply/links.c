@@ -4,6 +4,7 @@
 #include "pkg/base/log.h"
 #include "pkg/cni/apply/apply.h"
 #include "pkg/cni/apply/function.h"
+#include "pkg/cni/nic/host_setup.h"
 #include "pkg/cni/nic/netdev.h"
 
 /* One link's share of the work. */
@@ -66,17 +67,19 @@ static struct link_child child_of(const struct job *job)
 }
 
 /* Older kernels look for the name beside the parent too. Renaming later costs a grace period. */
-static void queue_macvlan(const struct job *job, struct netlink_batch *batch)
+static void queue_ethernet_child(const struct job *job, struct netlink_batch *batch)
 {
+	const bool ipvlan = job->saved->role == ROLE_IPVLAN;
 	struct link_child child = child_of(job);
 
 	if (!job->site->name_taken_on_host)
 		child.name = job->link->ifname;
 	child.netns_fd = &job->preflight->pod->fd;
 	child.mtu = job->link->settings.mtu;
-	netlink_batch_add(batch, link_macvlan_message(&child), 0,
-			  "cannot create the macvlan %s on %s", job->link->ifname,
-			  job->site->link.name);
+	netlink_batch_add(batch,
+			  ipvlan ? link_ipvlan_message(&child) : link_macvlan_message(&child), 0,
+			  "cannot create the %s %s on %s", ipvlan ? "ipvlan" : "macvlan",
+			  job->link->ifname, job->site->link.name);
 }
 
 /* On mlx5 a child receives through its parent's queues. Other pods share it, so it stays up. */
@@ -124,8 +127,8 @@ static int queue_link(const struct job *job, struct netlink_batch *on_host,
 {
 	if (job->saved->role == ROLE_IPOIB)
 		return create_ipoib(job, on_host, err);
-	if (job->saved->role == ROLE_MACVLAN) {
-		queue_macvlan(job, job->link->settings.link_in_container ? in_pod : on_host);
+	if (record_link_is_ethernet_child(job->saved)) {
+		queue_ethernet_child(job, job->link->settings.link_in_container ? in_pod : on_host);
 		return 0;
 	}
 	if (apply_function(job->preflight, job->position, err) < 0)
@@ -201,6 +204,8 @@ int apply_links(struct apply *apply, struct error *err)
 	for (size_t i = 0; i < count; i++) {
 		const struct job job = job_at(preflight, i);
 
+		host_setup_keep_shared(&preflight->host->route, preflight->journal_dir,
+				       &job.saved->netdev);
 		if (job.site->link.index && settle_link(&job, &all, &apply->in_pod[i], err) < 0)
 			return preflight_blame(job.link, err);
 	}

@@ -16,13 +16,23 @@ static bool is_on_link(const struct lease *lease, const struct ip *gateway)
 		if (ip_contains(&lease->addresses[i].ip, gateway))
 			return true;
 	}
-	return ip_contains(&link_local, gateway);
+	return ip_is_link_local(gateway);
 }
 
+/*
+ * IPv6 refuses "onlink" for a gateway that the main table reaches through another link, as it does
+ * one inside a supernet that the rails share. A route to the gateway itself comes first.
+ */
 static void add_route(struct routing *routing, const struct lease *lease, struct route route,
 		      struct arena *arena)
 {
 	route.onlink = route.gateway.family && !is_on_link(lease, &route.gateway);
+	if (route.onlink && route.gateway.family == AF_INET6) {
+		struct route direct = { .destination = route.gateway };
+
+		direct.destination.prefix = 128;
+		*arena_push(arena, routing->routes, routing->route_count) = direct;
+	}
 	*arena_push(arena, routing->routes, routing->route_count) = route;
 }
 
@@ -35,16 +45,20 @@ static struct route with_gateway(const struct lease *lease, struct route route)
 	return route;
 }
 
-static bool has_default_route(const struct lease *lease, int family)
+static bool leads_to(const struct route *routes, size_t count, const struct ip *destination)
 {
-	for (size_t i = 0; i < lease->route_count; i++) {
-		const struct route *route = &lease->routes[i];
-
-		if (route->destination.family == family && !route->destination.prefix &&
-		    !route->table)
+	for_each(route, routes, count) {
+		if (!route->table && ip_same_network(&route->destination, destination))
 			return true;
 	}
 	return false;
+}
+
+/* True if the lease has a route to there that names no table. */
+static bool has_route(const struct lease *lease, const struct ip *destination)
+{
+	return leads_to(lease->routes, lease->route_count, destination) ||
+	       leads_to(lease->host_routes.items, lease->host_routes.count, destination);
 }
 
 /* A socket bound to the link, and the kernel's own lookups for RoCE, may have no source yet. */
@@ -60,8 +74,8 @@ static void add_family(struct routing *routing, const struct lease *lease, int f
 		route.destination = link_local;
 		add_route(routing, lease, route, arena);
 	}
-	if (gateway && !has_default_route(lease, family)) {
-		route.destination = (struct ip){ .family = family };
+	route.destination = (struct ip){ .family = family };
+	if (gateway && !has_route(lease, &route.destination)) {
 		route.gateway = *gateway;
 		add_route(routing, lease, route, arena);
 	}
@@ -92,6 +106,39 @@ static void add_source_routing(struct routing *routing, const struct lease *leas
 	}
 }
 
+static void add_lease_route(struct routing *routing, const struct lease *lease, struct route route,
+			    int link_index, uint32_t table, struct arena *arena)
+{
+	if (table && !route.table) {
+		struct route own = route;
+
+		own.table = table;
+		add_route(routing, lease, own, arena);
+		if (!route.destination.prefix)
+			return;
+
+		/* With one metric, IPv6 would merge the rails' routes into a multipath. */
+		if (!route.priority)
+			route.priority = MAIN_METRIC + link_index;
+	}
+	add_route(routing, lease, route, arena);
+}
+
+/* The host's rules do not come along, so the link's table stands in for the tables that they chose.
+ */
+static void add_host_route(struct routing *routing, const struct lease *lease, struct route route,
+			   int link_index, uint32_t table, struct arena *arena)
+{
+	const bool has_default =
+		!route.destination.prefix && lease_gateway(lease, route.destination.family);
+
+	add_lease_route(routing, lease, route, link_index, table, arena);
+	if (table && route.table && !has_default && !has_route(lease, &route.destination)) {
+		route.table = table;
+		add_route(routing, lease, route, arena);
+	}
+}
+
 struct routing routing_of(const struct lease *lease, const char *ifname, int link_index,
 			  uint32_t table, struct arena *arena)
 {
@@ -99,22 +146,10 @@ struct routing routing_of(const struct lease *lease, const char *ifname, int lin
 
 	if (table)
 		add_source_routing(&routing, lease, ifname, table, arena);
-	for (size_t i = 0; i < lease->route_count; i++) {
-		struct route route = with_gateway(lease, lease->routes[i]);
-
-		if (table && !route.table) {
-			struct route own = route;
-
-			own.table = table;
-			add_route(&routing, lease, own, arena);
-			if (!route.destination.prefix)
-				continue;
-
-			/* With one metric, IPv6 would merge the rails' routes into a multipath. */
-			if (!route.priority)
-				route.priority = MAIN_METRIC + link_index;
-		}
-		add_route(&routing, lease, route, arena);
-	}
+	for_each(route, lease->routes, lease->route_count)
+		add_lease_route(&routing, lease, with_gateway(lease, *route), link_index, table,
+				arena);
+	for_each(route, lease->host_routes.items, lease->host_routes.count)
+		add_host_route(&routing, lease, *route, link_index, table, arena);
 	return routing;
 }

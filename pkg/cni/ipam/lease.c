@@ -1,29 +1,9 @@
 #include "pkg/cni/ipam/lease.h"
 
-#include <errno.h>
 #include <limits.h>
 
 #include "pkg/base/document.h"
-
-static int read_ip(const json_t *object, const char *key, bool required, struct ip *out,
-		   struct error *err)
-{
-	const json_t *value = document_get(object, key);
-
-	if (!value || str_eq(json_string_value(value), ""))
-		return required ? error_set(err, -EINVAL, "key \"%s\" is missing", key) : 0;
-	if (!ip_parse(json_string_value(value), out))
-		return document_refuse(key, value, "an IP address", err);
-	return 0;
-}
-
-static int check_families(const struct ip *ip, const struct ip *gateway, struct error *err)
-{
-	if (gateway->family && gateway->family != ip->family)
-		return error_set(err, -EINVAL, "gateway %s is not of the family of %s",
-				 ip_text(gateway).text, ip_cidr(ip).text);
-	return 0;
-}
+#include "pkg/cni/netconf/addressing.h"
 
 static int read_address(const json_t *object, const char *key, struct arena *arena,
 			struct lease *lease, struct error *err)
@@ -31,11 +11,11 @@ static int read_address(const json_t *object, const char *key, struct arena *are
 	struct lease_address *address = arena_push(arena, lease->addresses, lease->address_count);
 
 	address->interface = -1;
-	if (read_ip(object, key, true, &address->ip, err) < 0 ||
-	    read_ip(object, "gateway", false, &address->gateway, err) < 0 ||
+	if (addressing_read_ip(object, key, true, &address->ip, err) < 0 ||
+	    addressing_read_ip(object, "gateway", false, &address->gateway, err) < 0 ||
 	    document_int(object, "interface", -1, INT_MAX, &address->interface, err) < 0)
 		return err->code;
-	return check_families(&address->ip, &address->gateway, err);
+	return addressing_check_gateway(&address->ip, &address->gateway, err);
 }
 
 static int read_routes(const json_t *object, struct arena *arena, struct lease *lease,
@@ -46,18 +26,9 @@ static int read_routes(const json_t *object, struct arena *arena, struct lease *
 
 	json_array_foreach(document_get(object, "routes"), i, item) {
 		struct route *route = arena_push(arena, lease->routes, lease->route_count);
-		int table = 0;
 
-		if (read_ip(item, "dst", true, &route->destination, err) < 0 ||
-		    read_ip(item, "gw", false, &route->gateway, err) < 0 ||
-		    check_families(&route->destination, &route->gateway, err) < 0 ||
-		    document_int(item, "priority", 0, INT_MAX, &route->priority, err) < 0 ||
-		    document_int(item, "table", 0, INT_MAX, &table, err) < 0 ||
-		    document_int(item, "scope", 0, 255, &route->scope, err) < 0 ||
-		    document_int(item, "mtu", 0, 65535, &route->mtu, err) < 0 ||
-		    document_int(item, "advmss", 0, 65535, &route->advmss, err) < 0)
+		if (addressing_read_route(item, route, err) < 0)
 			return error_wrap(err, "routes[%zu]", i);
-		route->table = (uint32_t)table;
 	}
 	return 0;
 }
@@ -81,6 +52,13 @@ int lease_read(const json_t *result, struct arena *arena, struct lease *out, str
 			return error_wrap(err, "%s", legacy_keys[i]);
 	}
 	return read_routes(result, arena, out, err);
+}
+
+void lease_add_address(struct lease *lease, const struct ip *ip, struct ip gateway,
+		       struct arena *arena)
+{
+	*arena_push(arena, lease->addresses, lease->address_count) =
+		(struct lease_address){ .ip = *ip, .gateway = gateway, .interface = -1 };
 }
 
 const struct ip *lease_gateway(const struct lease *lease, int family)

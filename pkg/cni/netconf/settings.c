@@ -97,6 +97,35 @@ static int read_ipam(const struct entry *entry, struct error *err)
 	return 0;
 }
 
+static int read_gateway(const struct entry *entry, struct error *err)
+{
+	return addressing_read_gateways(entry->value, entry->member, err);
+}
+
+static int read_routes(const struct entry *entry, struct error *err)
+{
+	scoped(arena) struct arena scratch = { 0 };
+	struct routes routes;
+
+	entry->settings->routes = entry->value;
+	return addressing_read_routes(entry->value, &scratch, &routes, err);
+}
+
+static int read_sysctl(const struct entry *entry, struct error *err)
+{
+	scoped(arena) struct arena scratch = { 0 };
+	struct sysctls sysctls;
+
+	entry->settings->sysctl = entry->value;
+	return addressing_read_sysctls(entry->value, &scratch, &sysctls, err);
+}
+
+static int read_link_wait(const struct entry *entry, struct error *err)
+{
+	entry->settings->link_wait_is_given = true;
+	return read_number(entry, err);
+}
+
 static int read_switch(const struct entry *entry, struct error *err)
 {
 	const char *text = json_string_value(entry->value);
@@ -243,6 +272,9 @@ static const struct key keys[] = {
 	{ "hwaddr", HOST_DEVICE, read_hwaddr, AT(hwaddr) },
 	{ "ipam", INTERFACE, read_ipam, AT(ipam) },
 	{ "dns", INTERFACE, read_object, AT(dns) },
+	{ "gateway", OWN, read_gateway, AT(gateways) },
+	{ "routes", OWN, read_routes, AT(routes) },
+	{ "sysctl", OWN, read_sysctl, AT(sysctl) },
 	{ "mtu", SRIOV | IPOIB | MACVLAN, read_number, AT(mtu), .max = 65535 },
 	{ "mac", SRIOV | MACVLAN, read_mac, AT(mac) },
 	{ "guid", OWN, read_guid, AT(guid) },
@@ -258,7 +290,7 @@ static const struct key keys[] = {
 	{ "pkey", OWN, read_pkey, AT(pkey) },
 	{ "bcqueuelen", MACVLAN, read_number, AT(broadcast_queue), .max = INT_MAX },
 	{ "linkInContainer", MACVLAN, read_bool, AT(link_in_container) },
-	{ "linkWaitSeconds", IB_SRIOV | IPOIB | HOST_DEVICE, read_number, AT(link_wait_seconds),
+	{ "linkWaitSeconds", IB_SRIOV | IPOIB | HOST_DEVICE, read_link_wait, AT(link_wait_seconds),
 	  .max = LINK_WAIT_MAX_S },
 	{ "rdmaIsolation", IB_SRIOV, read_bool, AT(rdma_isolation) },
 	{ "sourceRouting", INTERFACE, read_optional_bool, AT(source_routing) },
@@ -334,6 +366,24 @@ bool link_settings_disable_link(const struct link_settings *settings)
 {
 	return settings->vf.has[VF_LINK_STATE] &&
 	       settings->vf.link_state == IFLA_VF_LINK_STATE_DISABLE;
+}
+
+struct routes settings_routes(const struct link_settings *settings, struct arena *arena)
+{
+	struct routes routes;
+	struct error ignored;
+
+	addressing_read_routes(settings->routes, arena, &routes, &ignored);
+	return routes;
+}
+
+struct sysctls settings_sysctls(const struct link_settings *settings, struct arena *arena)
+{
+	struct sysctls sysctls;
+	struct error ignored;
+
+	addressing_read_sysctls(settings->sysctl, arena, &sysctls, &ignored);
+	return sysctls;
 }
 
 int link_settings_wait_seconds(const struct link_settings *settings)

@@ -1,6 +1,7 @@
 /* The keys that describe one link, at the top level of a config or in an entry of "rails". */
 #pragma once
 
+#include "pkg/cni/netconf/addressing.h"
 #include "pkg/cni/netconf/request.h"
 #include "pkg/kernel/netlink/vf.h"
 
@@ -18,6 +19,9 @@ struct link_settings {
 
 	json_t *ipam;
 	json_t *dns;
+	struct ip gateways[ADDRESSING_FAMILIES]; /* IPv4's and IPv6's; either may be absent */
+	json_t *routes;
+	json_t *sysctl;
 	int mtu; /* 0 to leave it */
 	struct hwaddr mac;
 	uint64_t guid;         /* 0 to leave it */
@@ -29,6 +33,7 @@ struct link_settings {
 	bool link_in_container;
 
 	int link_wait_seconds;
+	bool link_wait_is_given;
 	bool rdma_isolation;
 	int source_routing; /* this and the rest may be UNSET */
 	int traffic_class;
@@ -50,7 +55,11 @@ int link_settings_check_type(const struct link_settings *settings, bool infiniba
 
 bool link_settings_disable_link(const struct link_settings *settings);
 
-/* How long ADD waits for an InfiniBand link. */
+/* "routes" and "sysctl", which were checked when they were read. */
+struct routes settings_routes(const struct link_settings *settings, struct arena *arena);
+struct sysctls settings_sysctls(const struct link_settings *settings, struct arena *arena);
+
+/* How long ADD waits for an InfiniBand link, or for a router advertisement. */
 int link_settings_wait_seconds(const struct link_settings *settings);
 
 /* The names of the keys, then those in more, then NULL. */

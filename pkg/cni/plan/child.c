@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/if_link.h>
 
+#include "pkg/base/log.h"
 #include "pkg/cni/nic/netdev.h"
 #include "pkg/cni/nic/port.h"
 #include "pkg/cni/plan/vf.h"
@@ -96,6 +97,12 @@ int child_identify(struct preflight *preflight, size_t position, struct error *e
 				 "master \"%s\" is an InfiniBand link, which cannot have a "
 				 "macvlan; use \"type\": \"ipoib\" or \"rdma-cni\"",
 				 master->name);
+	if (subject.link->attach == ATTACH_IPVLAN && master->infiniband)
+		return error_set(
+			err, -EINVAL,
+			"master \"%s\" is an InfiniBand link, which cannot have an ipvlan; "
+			"remove \"attach\"",
+			master->name);
 	if (subject.link->attach == ATTACH_IPOIB && !master->infiniband)
 		return error_set(err, -EINVAL,
 				 "master \"%s\" is not an IPoIB link; use \"type\": \"macvlan\" or "
@@ -108,7 +115,10 @@ int child_identify(struct preflight *preflight, size_t position, struct error *e
 		return error_set(err, -EOPNOTSUPP,
 				 "\"linkInContainer\" applies to a macvlan, not to a child of %s",
 				 master->name);
-	subject.saved->role = master->infiniband ? ROLE_IPOIB : ROLE_MACVLAN;
+	if (subject.link->attach == ATTACH_IPVLAN)
+		subject.saved->role = ROLE_IPVLAN;
+	else
+		subject.saved->role = master->infiniband ? ROLE_IPOIB : ROLE_MACVLAN;
 	subject.saved->master = arena_strdup(preflight->arena, master->name);
 	return 0;
 }
@@ -122,16 +132,31 @@ static const struct {
 	{ "private", ROLE_MACVLAN, MACVLAN_MODE_PRIVATE },
 	{ "vepa", ROLE_MACVLAN, MACVLAN_MODE_VEPA },
 	{ "passthru", ROLE_MACVLAN, MACVLAN_MODE_PASSTHRU },
+	{ "l2", ROLE_IPVLAN, IPVLAN_MODE_L2 },
+	{ "l3", ROLE_IPVLAN, IPVLAN_MODE_L3 },
+	{ "l3s", ROLE_IPVLAN, IPVLAN_MODE_L3S },
 	{ "datagram", ROLE_IPOIB, IPOIB_MODE_DATAGRAM },
 	{ "connected", ROLE_IPOIB, IPOIB_MODE_CONNECTED },
 };
 
+static const char *const modes_of_role[] = {
+	[ROLE_MACVLAN] = "bridge, private, vepa or passthru",
+	[ROLE_IPVLAN] = "l2, l3 or l3s",
+	[ROLE_IPOIB] = "datagram or connected",
+};
+
+static int usual_mode(const struct subject *subject)
+{
+	if (subject->saved->role == ROLE_IPOIB)
+		return subject->site->link.ipoib_mode;
+	return subject->saved->role == ROLE_IPVLAN ? IPVLAN_MODE_L2 : MACVLAN_MODE_BRIDGE;
+}
+
 static int choose_mode(const struct subject *subject, struct error *err)
 {
 	const char *mode = subject->settings->mode;
-	const bool ipoib = subject->saved->role == ROLE_IPOIB;
 
-	subject->site->child_mode = ipoib ? subject->site->link.ipoib_mode : MACVLAN_MODE_BRIDGE;
+	subject->site->child_mode = usual_mode(subject);
 	for (size_t i = 0; mode && i < ARRAY_SIZE(child_modes); i++) {
 		if (child_modes[i].role == subject->saved->role &&
 		    str_eq_nocase(mode, child_modes[i].name)) {
@@ -142,8 +167,7 @@ static int choose_mode(const struct subject *subject, struct error *err)
 	if (!mode)
 		return 0;
 	return error_set(err, -EINVAL, "key \"mode\": expected %s, found \"%.64s\"",
-			 ipoib ? "datagram or connected" : "bridge, private, vepa or passthru",
-			 mode);
+			 modes_of_role[subject->saved->role], mode);
 }
 
 static void note_parent_function(const struct subject *subject)
@@ -191,6 +215,23 @@ static int inspect_ipoib(const struct subject *subject, struct error *err)
 	return 0;
 }
 
+static int inspect_ipvlan(const struct subject *subject, struct error *err)
+{
+	const struct link_settings *settings = subject->settings;
+
+	if (settings->mac.len)
+		return error_set(err, -EOPNOTSUPP,
+				 "\"mac\": %s does not apply to an ipvlan, which has that of %s",
+				 hwaddr_text(&settings->mac).text, subject->site->link.name);
+	if (settings->broadcast_queue)
+		return error_set(err, -EOPNOTSUPP, "\"bcqueuelen\" does not apply to an ipvlan");
+	if (subject->site->child_mode != IPVLAN_MODE_L2)
+		log_warning("%s: in \"mode\": \"%s\" a link resolves no neighbours, and RoCE needs "
+			    "them; use \"l2\"",
+			    subject->link->ifname, settings->mode);
+	return 0;
+}
+
 int child_inspect(struct preflight *preflight, size_t position, struct error *err)
 {
 	const struct subject subject = subject_at(preflight, position);
@@ -207,6 +248,8 @@ int child_inspect(struct preflight *preflight, size_t position, struct error *er
 	note_parent_function(&subject);
 	if (master->infiniband)
 		return inspect_ipoib(&subject, err);
+	if (subject.saved->role == ROLE_IPVLAN && inspect_ipvlan(&subject, err) < 0)
+		return err->code;
 	if (subject.settings->mtu > master->mtu)
 		return error_set(err, -EINVAL, "\"mtu\": %d is above the MTU of master %s, %d",
 				 subject.settings->mtu, master->name, master->mtu);

@@ -1,6 +1,7 @@
 /* Matches a plan to the host, and notes how things are before they change. It changes nothing. */
 #pragma once
 
+#include "pkg/cni/ipam/lease.h"
 #include "pkg/cni/plan/plan.h"
 #include "pkg/kernel/netlink/link.h"
 
@@ -13,7 +14,8 @@ struct site {
 	bool name_taken_on_host;
 	int pf_index;
 	int vf_index;
-	struct vf_settings vf; /* the new values of those that change */
+	struct vf_settings vf;   /* the new values of those that change */
+	struct lease host_lease; /* with "fromHost" */
 };
 
 struct preflight {

@@ -1,24 +1,47 @@
 #include <errno.h>
 
 #include "pkg/base/log.h"
+#include "pkg/cni/nic/host_setup.h"
 #include "pkg/cni/nic/netdev.h"
 #include "pkg/cni/nic/rdma.h"
+#include "pkg/cni/plan/addresses.h"
 #include "pkg/cni/plan/child.h"
 #include "pkg/cni/plan/vf.h"
 #include "pkg/kernel/netlink/altname.h"
 #include "pkg/kernel/netlink/route.h"
 
-static int save_addresses(const struct subject *subject, struct error *err)
+static int save_master(const struct subject *subject, struct error *err)
 {
-	struct saved_netdev *saved = &subject->saved->netdev;
-	struct arena *arena = subject->preflight->arena;
-	struct link_addresses all;
+	const int index = subject->site->link.master_index;
+	struct link master;
 
-	if (address_list(&subject->preflight->host->route, arena, &all, err) < 0)
+	if (!index)
+		return 0;
+	if (link_get_by_index(&subject->preflight->host->route, index, &master, err) < 0)
 		return err->code;
-	for (size_t i = 0; i < all.count; i++) {
-		if (all.items[i].link_index == subject->site->link.index && all.items[i].configured)
-			*arena_push(arena, saved->ips, saved->ip_count) = all.items[i].ip;
+	subject->saved->netdev.master = arena_strdup(subject->preflight->arena, master.name);
+	return 0;
+}
+
+/* A node has many VFs and hardly routes through them, so they spare themselves the journal. */
+static int save_host_setup(const struct subject *subject, const struct nic *nic, struct error *err)
+{
+	const struct preflight *preflight = subject->preflight;
+	struct saved_netdev *saved = &subject->saved->netdev;
+	struct nic pf;
+
+	if (save_master(subject, err) < 0 ||
+	    host_setup_save(&preflight->host->route, preflight->journal_dir, &subject->site->link,
+			    !nic || !nic_find_pf(nic, &pf), preflight->arena, saved, err) < 0)
+		return err->code;
+	for_each(replay, saved->replays.items, saved->replays.count) {
+		if (replay_stage(replay) != REPLAY_ADDRESS)
+			continue;
+
+		const struct link_address address = address_read(replay->message);
+
+		if (address.configured)
+			*arena_push(preflight->arena, saved->ips, saved->ip_count) = address.ip;
 	}
 	return 0;
 }
@@ -51,7 +74,7 @@ static int save_netdev(const struct subject *subject, const struct nic *nic, str
 	if (altnames_get(route, link->index, arena, subject->saved->netdev.altnames, err) < 0 ||
 	    tunables_read(route, link->index, arena, &subject->saved->netdev.tunables, err) < 0)
 		return err->code;
-	return save_addresses(subject, err);
+	return save_host_setup(subject, nic, err);
 }
 
 static int save_quality_of_service(const struct subject *subject, struct error *err)
@@ -153,6 +176,8 @@ int preflight_save_state(struct preflight *preflight, struct error *err)
 
 		if (plan_link_is_child(link) ? child_inspect(preflight, i, err) < 0
 					     : inspect_function(&subject, err) < 0)
+			return preflight_blame(link, err);
+		if (addresses_inspect(preflight, i, err) < 0)
 			return preflight_blame(link, err);
 		subject.saved->needs_fabric =
 			subject.site->link.infiniband && plan_link_needs_fabric(link);

@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 
 #include "pkg/base/log.h"
+#include "pkg/cni/nic/host_setup.h"
 #include "pkg/cni/nic/netdev.h"
 #include "pkg/common/journal/journal.h"
 #include "pkg/kernel/netlink/altname.h"
@@ -159,12 +160,44 @@ static int restore_broadcast(const struct moved_link *moved, const struct link *
 		err);
 }
 
+static int restore_master(const struct moved_link *moved, const struct link *link,
+			  struct error *err)
+{
+	const char *name = moved->saved->netdev.master;
+	struct link master;
+
+	if (!name || link->master_index)
+		return 0;
+	if (link_get(moved->host, name, &master, err) < 0)
+		return err->code == -ENODEV ? 0 : err->code;
+
+	/* A bond takes only a link that is down. */
+	if (change(moved, link, (struct link_change){ .down = true }, "state", err) < 0)
+		return err->code;
+	return change(moved, link, (struct link_change){ .master_index = master.index }, "master",
+		      err);
+}
+
+/* The link's name is read again, because its own may not have been free. */
+static int restore_sysctls(const struct moved_link *moved, const struct link *link,
+			   struct error *err)
+{
+	struct link renamed;
+
+	if (link_get_by_index(moved->host, link->index, &renamed, err) < 0)
+		return err->code;
+	return host_setup_restore_sysctls(&moved->saved->netdev, renamed.name, err);
+}
+
 static int restore_addresses(const struct moved_link *moved, const struct link *link,
 			     struct error *err)
 {
 	const struct saved_netdev *saved = &moved->saved->netdev;
 	scoped(netlink_batch) struct netlink_batch batch = { 0 };
 
+	if (saved->replays.count)
+		return host_setup_restore(moved->host, moved->restore->undo->journal_dir, saved,
+					  link->index, err);
 	for (size_t i = 0; i < saved->ip_count; i++)
 		netlink_batch_add(&batch, address_add_message(link->index, &saved->ips[i]), EEXIST,
 				  "cannot restore the address %s", ip_cidr(&saved->ips[i]).text);
@@ -194,6 +227,8 @@ int restore_netdev(const struct moved_link *moved, const struct link *link, stru
 	if (new_mac && unless_final(netdev_set_mac(moved->host, link->index, &saved->address,
 						   moved->saved->vf.has[VF_MAC], err),
 				    moved, err) < 0)
+		return err->code;
+	if (restore_master(moved, link, err) < 0 || restore_sysctls(moved, link, err) < 0)
 		return err->code;
 	if (((saved->up || link->up) && change(moved, link, state, "state", err) < 0) ||
 	    restore_addresses(moved, link, err) < 0)

@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "pkg/common/journal/record.h"
+#include "pkg/common/journal/setup_codec.h"
 
 enum field_type { FIELD_TEXT, FIELD_NAME, FIELD_INT, FIELD_U32, FIELD_U64, FIELD_BOOL, FIELD_HW };
 
@@ -54,6 +54,7 @@ static const struct field link_fields[] = {
 	LINK("unmarked", unmarked, FIELD_BOOL),
 	LINK("rebindsForMac", rebinds_for_mac, FIELD_BOOL),
 	LINK("needsFabric", needs_fabric, FIELD_BOOL),
+	LINK("slaac", slaac, FIELD_BOOL),
 	LINK("hostName", netdev.name, FIELD_NAME),
 	LINK("alias", netdev.alias, FIELD_TEXT),
 	LINK("address", netdev.address, FIELD_HW),
@@ -62,6 +63,7 @@ static const struct field link_fields[] = {
 	LINK("group", netdev.group, FIELD_U32),
 	LINK("up", netdev.up, FIELD_BOOL),
 	LINK("virtual", netdev.is_virtual, FIELD_BOOL),
+	LINK("hostMaster", netdev.master, FIELD_NAME),
 	LINK("setsVlan", vf.has[VF_VLAN], FIELD_BOOL),
 	LINK("vlan", vf.vlan, FIELD_INT),
 	LINK("vlanQoS", vf.vlan_qos, FIELD_INT),
@@ -98,7 +100,7 @@ static const struct field lease_fields[] = {
 	{ 0 },
 };
 
-static const char *const role_names[] = { "moved", "macvlan", "ipoib", "rdma", NULL };
+static const char *const role_names[] = { "moved", "macvlan", "ipoib", "rdma", "ipvlan", NULL };
 static const char *const state_names[] = { "adding", "attached", "deleting", "releasing", NULL };
 
 static int position_of(const char *const *names, const char *name)
@@ -255,6 +257,7 @@ static json_t *encode_link(const struct record_link *link)
 		json_object_set_new(object, "altnames", json_text_list(link->netdev.altnames));
 	if (link->netdev.tunables.count)
 		json_object_set_new(object, "tunables", encode_tunables(&link->netdev.tunables));
+	setup_encode(&link->netdev, object);
 	return object;
 }
 
@@ -317,6 +320,8 @@ static int decode_link(const json_t *object, struct arena *arena, struct record_
 			      arena_push(arena, netdev->ips, netdev->ip_count)))
 			return error_set(err, -EINVAL, "bad value in \"ips\"");
 	}
+	if (setup_decode(object, arena, netdev, err) < 0)
+		return err->code;
 	return decode_tunables(json_object_get(object, "tunables"), arena, &netdev->tunables, err);
 }
 
@@ -354,7 +359,10 @@ static void read_state(const json_t *line, struct record *out)
 		out->state = state;
 }
 
-/* No undo needs these, so one that cannot be read does not make the record a damaged one. */
+/*
+ * No undo needs these, so one that cannot be read does not make the record a damaged one. A later
+ * line replaces an earlier one.
+ */
 static void read_addresses(const json_t *line, struct arena *arena, struct record *out)
 {
 	for (size_t i = 0; i < out->link_count; i++) {
@@ -362,8 +370,11 @@ static void read_addresses(const json_t *line, struct arena *arena, struct recor
 		struct record_link *link = &out->links[i];
 		struct ip ip;
 
-		link->unrouted |=
-			json_is_true(json_array_get(json_object_get(line, "unrouted"), i));
+		if (!list)
+			continue;
+		link->unrouted = json_is_true(json_array_get(json_object_get(line, "unrouted"), i));
+		link->addresses = NULL;
+		link->address_count = 0;
 		for (size_t a = 0; a < json_array_size(list); a++) {
 			if (ip_parse(json_string_value(json_array_get(list, a)), &ip))
 				*arena_push(arena, link->addresses, link->address_count) = ip;

@@ -3,6 +3,8 @@
 
 #include "pkg/base/json.h"
 #include "pkg/kernel/netlink/netns.h"
+#include "pkg/kernel/netlink/replay.h"
+#include "pkg/kernel/netlink/sysctl.h"
 #include "pkg/kernel/netlink/tunable.h"
 #include "pkg/kernel/netlink/vf.h"
 
@@ -25,6 +27,7 @@ enum link_role {
 	ROLE_MACVLAN,
 	ROLE_IPOIB,
 	ROLE_RDMA, /* only the function's RDMA device; another plugin has its netdev */
+	ROLE_IPVLAN,
 };
 
 /* In all of these structs, a string that does not apply is NULL. */
@@ -38,8 +41,11 @@ struct saved_netdev {
 	int mtu;
 	uint32_t group;
 	bool up;
-	bool is_virtual; /* it dies with a namespace, where an adapter's would return */
-	struct ip *ips;
+	bool is_virtual;    /* it dies with a namespace, where an adapter's would return */
+	const char *master; /* the bond, bridge or VRF that it was in */
+	struct sysctls sysctls;
+	struct replays replays;
+	struct ip *ips; /* its static addresses, for a record or a release that has no replays */
 	size_t ip_count;
 };
 
@@ -64,6 +70,7 @@ struct record_link {
 	bool unmarked;        /* another plugin attached it */
 	bool rebinds_for_mac; /* a RoCE VF with no node GUID derives one from its admin MAC */
 	bool needs_fabric;    /* an InfiniBand link that cannot work fails CHECK, as it would ADD */
+	bool slaac;           /* routers give it its addresses */
 	struct saved_netdev netdev;
 	struct vf_settings vf; /* the earlier values of those that change */
 	struct saved_rdma rdma;
@@ -104,6 +111,12 @@ struct record {
 	size_t lease_count;
 	bool unclaimed; /* not stored: it was pieced together, and holds no claims */
 };
+
+/* Such a child is made inside the pod, has its master's carrier, and dies with the namespace. */
+static inline bool record_link_is_ethernet_child(const struct record_link *link)
+{
+	return link->role == ROLE_MACVLAN || link->role == ROLE_IPVLAN;
+}
 
 static inline bool record_link_sets_guid(const struct record_link *link)
 {

@@ -11,7 +11,7 @@
 struct attached_link {
 	const char *ifname;      /* inside the pod */
 	const char *function_id; /* the function that moved, or a child's parent */
-	const char *master;      /* the parent netdev of a macvlan or IPoIB child, else NULL */
+	const char *master;      /* the parent netdev of a child, else NULL */
 	const char *rail;
 	int traffic_class;    /* -1 if the network sets none */
 	struct ip *addresses; /* those that ADD gave it in the pod */

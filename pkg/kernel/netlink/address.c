@@ -131,3 +131,17 @@ bool ip_contains(const struct ip *network, const struct ip *ip)
 
 	return ip_eq(&a, &b);
 }
+
+bool ip_same_network(const struct ip *a, const struct ip *b)
+{
+	return a->prefix == b->prefix && ip_contains(a, b);
+}
+
+bool ip_is_link_local(const struct ip *ip)
+{
+	static const struct ip network = { .family = AF_INET6,
+					   .prefix = 64,
+					   .bytes = { 0xfe, 0x80 } };
+
+	return ip_contains(&network, ip);
+}

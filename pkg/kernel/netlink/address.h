@@ -48,3 +48,5 @@ size_t ip_size(const struct ip *ip);
 bool ip_eq(const struct ip *a, const struct ip *b);
 struct ip ip_network(const struct ip *ip);
 bool ip_contains(const struct ip *network, const struct ip *ip);
+bool ip_same_network(const struct ip *a, const struct ip *b);
+bool ip_is_link_local(const struct ip *ip); /* IPv6's fe80::/64 */

@@ -206,6 +206,8 @@ struct nl_msg *link_change_message(int index, const struct link_change *change)
 		nla_put_u32(message, IFLA_GROUP, *change->group);
 	if (change->name)
 		nla_put_string(message, IFLA_IFNAME, change->name);
+	if (change->master_index)
+		nla_put_s32(message, IFLA_MASTER, change->master_index);
 	if (change->alias)
 		nla_put(message, IFLA_IFALIAS, (int)strnlen(change->alias, LINK_ALIAS_SIZE - 1),
 			change->alias);
@@ -284,6 +286,16 @@ static void put_macvlan_data(struct nl_msg *message, const struct link_child *ch
 struct nl_msg *link_macvlan_message(const struct link_child *child)
 {
 	return child_message(child, "macvlan", put_macvlan_data);
+}
+
+static void put_ipvlan_data(struct nl_msg *message, const struct link_child *child)
+{
+	nla_put_u16(message, IFLA_IPVLAN_MODE, (uint16_t)child->mode);
+}
+
+struct nl_msg *link_ipvlan_message(const struct link_child *child)
+{
+	return child_message(child, "ipvlan", put_ipvlan_data);
 }
 
 static void put_ipoib_data(struct nl_msg *message, const struct link_child *child)

@@ -75,6 +75,7 @@ struct link_change {
 	const uint32_t *group;
 	const char *name;
 	const char *alias;
+	int master_index;
 	bool up;
 	bool down;
 };
@@ -95,12 +96,13 @@ struct link_child {
 	uint32_t group;
 	int mtu;
 	struct hwaddr address;
-	int mode;            /* MACVLAN_MODE_* or IPOIB_MODE_* */
+	int mode;            /* MACVLAN_MODE_*, IPVLAN_MODE_* or IPOIB_MODE_* */
 	int pkey;            /* IPoIB */
 	int broadcast_queue; /* macvlan; 0 for the default */
 };
 
 struct nl_msg *link_macvlan_message(const struct link_child *child);
+struct nl_msg *link_ipvlan_message(const struct link_child *child);
 struct nl_msg *link_ipoib_message(const struct link_child *child);
 
 struct nl_msg *link_delete_message(int index);

@@ -4,8 +4,7 @@
 #include <linux/fib_rules.h>
 #include <linux/rtnetlink.h>
 #include <netlink/msg.h>
-
-enum { DUMP_ATTEMPTS = 50 };
+#include <string.h>
 
 struct collector {
 	struct arena *arena;
@@ -15,13 +14,6 @@ struct collector {
 static void put_ip(struct nl_msg *message, int type, const struct ip *ip)
 {
 	nla_put(message, type, (int)ip_size(ip), ip->bytes);
-}
-
-static uint32_t find_u32(struct nlmsghdr *reply, int header_size, int type)
-{
-	struct nlattr *attribute = nlmsg_find_attr(reply, header_size, type);
-
-	return attribute ? nla_get_u32(attribute) : 0;
 }
 
 struct nl_msg *address_add_message(int link_index, const struct ip *address)
@@ -47,43 +39,6 @@ struct nl_msg *address_add_message(int link_index, const struct ip *address)
 	return message;
 }
 
-static void collect_address(struct nlmsghdr *reply, void *context)
-{
-	const struct collector *collector = context;
-	const struct ifaddrmsg *header = nlmsg_data(reply);
-	struct link_addresses *list = collector->list;
-	struct nlattr *value = nlmsg_find_attr(reply, sizeof(*header), IFA_LOCAL);
-
-	if (!value)
-		value = nlmsg_find_attr(reply, sizeof(*header), IFA_ADDRESS);
-	if (!value || (header->ifa_family != AF_INET && header->ifa_family != AF_INET6))
-		return;
-
-	struct link_address *address = arena_push(collector->arena, list->items, list->count);
-
-	address->link_index = (int)header->ifa_index;
-	address->configured =
-		header->ifa_scope == RT_SCOPE_UNIVERSE && header->ifa_flags & IFA_F_PERMANENT;
-	address->ip = (struct ip){ .family = header->ifa_family, .prefix = header->ifa_prefixlen };
-	nla_memcpy(address->ip.bytes, value, sizeof(address->ip.bytes));
-}
-
-int address_list(struct netlink *route, struct arena *arena, struct link_addresses *out,
-		 struct error *err)
-{
-	const struct ifaddrmsg header = { 0 };
-	struct collector collector = { arena, out };
-	int rc = -EINTR;
-
-	for (int attempt = 0; attempt < DUMP_ATTEMPTS && rc == -EINTR; attempt++) {
-		*out = (struct link_addresses){ 0 };
-		rc = netlink_ask(route,
-				 netlink_message(RTM_GETADDR, NLM_F_DUMP, &header, sizeof(header)),
-				 collect_address, &collector, err);
-	}
-	return rc < 0 ? error_wrap(err, "cannot list addresses") : 0;
-}
-
 static void put_metrics(struct nl_msg *message, const struct route *route)
 {
 	struct nlattr *metrics = nla_nest_start(message, RTA_METRICS);
@@ -95,31 +50,60 @@ static void put_metrics(struct nl_msg *message, const struct route *route)
 	nla_nest_end(message, metrics);
 }
 
-struct nl_msg *route_add_message(int link_index, const struct route *route)
+/* An IPv4 route can have an IPv6 gateway. */
+static void put_gateway(struct nl_msg *message, const struct route *route)
+{
+	const struct ip *gateway = &route->gateway;
+	struct {
+		uint16_t family;
+		uint8_t bytes[16];
+	} via = { .family = AF_INET6 };
+
+	memcpy(via.bytes, gateway->bytes, sizeof(via.bytes));
+	if (gateway->family == route->destination.family)
+		put_ip(message, RTA_GATEWAY, gateway);
+	else
+		nla_put(message, RTA_VIA, sizeof(via), &via);
+}
+
+static struct nl_msg *route_message(int type, int flags, int link_index, const struct route *route)
 {
 	const struct ip destination = ip_network(&route->destination);
 	const int natural_scope = route->gateway.family ? RT_SCOPE_UNIVERSE : RT_SCOPE_LINK;
 	const struct rtmsg header = {
 		.rtm_family = (uint8_t)destination.family,
 		.rtm_dst_len = (uint8_t)destination.prefix,
-		.rtm_protocol = RTPROT_BOOT,
+		.rtm_protocol = route->protocol ? route->protocol : RTPROT_BOOT,
 		.rtm_scope = (uint8_t)(route->scope ? route->scope : natural_scope),
 		.rtm_type = RTN_UNICAST,
 		.rtm_flags = route->onlink ? RTNH_F_ONLINK : 0,
 	};
-	struct nl_msg *message =
-		netlink_message(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_APPEND, &header, sizeof(header));
+	struct nl_msg *message = netlink_message(type, flags, &header, sizeof(header));
 
 	put_ip(message, RTA_DST, &destination);
 	nla_put_s32(message, RTA_OIF, link_index);
 	nla_put_u32(message, RTA_TABLE, route->table ? route->table : RT_TABLE_MAIN);
 	if (route->gateway.family)
-		put_ip(message, RTA_GATEWAY, &route->gateway);
+		put_gateway(message, route);
+	if (route->source.family)
+		put_ip(message, RTA_PREFSRC, &route->source);
 	if (route->priority)
 		nla_put_s32(message, RTA_PRIORITY, route->priority);
-	if (route->mtu || route->advmss)
+	if (route->metrics)
+		nla_put(message, RTA_METRICS, nla_len(route->metrics), nla_data(route->metrics));
+	else if (route->mtu || route->advmss)
 		put_metrics(message, route);
 	return message;
+}
+
+struct nl_msg *route_add_message(int link_index, const struct route *route)
+{
+	return route_message(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_APPEND, link_index, route);
+}
+
+struct nl_msg *route_delete_message(const struct route *listed)
+{
+	return route_message(RTM_DELROUTE, 0, listed->link_index, listed);
 }
 
 static void note_default_link(struct nlmsghdr *reply, void *context)
@@ -129,7 +113,7 @@ static void note_default_link(struct nlmsghdr *reply, void *context)
 
 	if (!*link_index && header->rtm_dst_len == 0 && header->rtm_table == RT_TABLE_MAIN &&
 	    header->rtm_type == RTN_UNICAST)
-		*link_index = (int)find_u32(reply, sizeof(*header), RTA_OIF);
+		*link_index = (int)netlink_find_u32(reply, sizeof(*header), RTA_OIF);
 }
 
 int route_default_link(struct netlink *route, int *link_index, struct error *err)
@@ -184,7 +168,7 @@ static void collect_rule(struct nlmsghdr *reply, void *context)
 
 	*arena_push(collector->arena, list->items, list->count) = (struct rule){
 		.family = header->family,
-		.table = find_u32(reply, sizeof(*header), FRA_TABLE),
+		.table = netlink_find_u32(reply, sizeof(*header), FRA_TABLE),
 	};
 }
 

@@ -15,6 +15,7 @@ enum {
 	RECEIVE_BYTES = 32 * 1024,
 	/* Even if every step is refused, the answers must fit the socket's receive buffer. */
 	STEPS_PER_SEND = 64,
+	DUMP_ATTEMPTS = 50,
 };
 
 struct netlink_step {
@@ -168,6 +169,56 @@ int netlink_ask(struct netlink *netlink, struct nl_msg *message, netlink_reader 
 int netlink_send(struct netlink *netlink, struct nl_msg *message, struct error *err)
 {
 	return netlink_ask(netlink, message, NULL, NULL, err);
+}
+
+struct collector {
+	netlink_filter *keep;
+	const void *context;
+	struct arena *arena;
+	struct netlink_replies *out;
+};
+
+static void collect_reply(struct nlmsghdr *reply, void *context)
+{
+	const struct collector *collector = context;
+	struct netlink_replies *out = collector->out;
+
+	if (!collector->keep || collector->keep(reply, collector->context))
+		*arena_push(collector->arena, out->items, out->count) =
+			memcpy(arena_alloc(collector->arena, 1, reply->nlmsg_len), reply,
+			       reply->nlmsg_len);
+}
+
+int netlink_collect(struct netlink *netlink, struct nl_msg *dump, netlink_filter *keep,
+		    const void *context, struct arena *arena, struct netlink_replies *out,
+		    struct error *err)
+{
+	struct collector collector = { keep, context, arena, out };
+	int rc = -EINTR;
+
+	for (int attempt = 0; attempt < DUMP_ATTEMPTS && rc == -EINTR; attempt++) {
+		*out = (struct netlink_replies){ 0 };
+		nlmsg_get(dump);
+		rc = netlink_ask(netlink, dump, collect_reply, &collector, err);
+	}
+	nlmsg_free(dump);
+	return rc;
+}
+
+void netlink_filter_dumps(struct netlink *netlink, bool on)
+{
+	const int value = on;
+
+	setsockopt(nl_socket_get_fd(netlink->socket), SOL_NETLINK, NETLINK_GET_STRICT_CHK, &value,
+		   sizeof(value));
+}
+
+uint32_t netlink_find_u32(struct nlmsghdr *reply, int header_size, int type)
+{
+	uint32_t value = 0;
+
+	nla_memcpy(&value, nlmsg_find_attr(reply, header_size, type), sizeof(value));
+	return value;
 }
 
 void netlink_batch_add(struct netlink_batch *batch, struct nl_msg *message, int harmless,

@@ -6,6 +6,7 @@
 
 #include <linux/netlink.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "pkg/base/mem.h"
 
@@ -32,6 +33,24 @@ typedef void netlink_reader(struct nlmsghdr *reply, void *context);
 /* Sends a query or a dump, and calls read for each reply. An interrupted dump gives -EINTR. */
 int netlink_ask(struct netlink *netlink, struct nl_msg *message, netlink_reader *read,
 		void *context, struct error *err);
+
+typedef bool netlink_filter(struct nlmsghdr *reply, const void *context);
+
+struct netlink_replies {
+	struct nlmsghdr **items;
+	size_t count;
+};
+
+/* Copies the replies that keep (NULL for all) accepts. An interrupted dump is tried again. */
+int netlink_collect(struct netlink *netlink, struct nl_msg *dump, netlink_filter *keep,
+		    const void *context, struct arena *arena, struct netlink_replies *out,
+		    struct error *err);
+
+/* While this is on, a kernel from 4.20 lists only what matches a dump's attributes. */
+void netlink_filter_dumps(struct netlink *netlink, bool on);
+
+/* An attribute that follows the family's header, or 0. */
+uint32_t netlink_find_u32(struct nlmsghdr *reply, int header_size, int type);
 
 /* Changes that go to the kernel together. A zeroed batch is empty. */
 struct netlink_batch {
