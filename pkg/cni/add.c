@@ -12,6 +12,7 @@
 #include "pkg/cni/result/device_info.h"
 #include "pkg/cni/undo/orphan.h"
 #include "pkg/cni/undo/salvage.h"
+#include "pkg/cni/undo/spare.h"
 
 enum { PROGRAM_MAX_BYTES = 8 * 1024 * 1024 };
 
@@ -147,7 +148,8 @@ static void describe_surroundings(struct add *add)
 	record->resource_names = add->plan->resource_names;
 
 	/* Multus copies the device plugin's file, which is wrong for a bundle's or a slot's ID. */
-	if (device_info_path_is_valid(info_file) && record->links[0].role == ROLE_MOVED &&
+	if (device_info_path_is_valid(info_file) && record->link_count == 1 &&
+	    record->links[0].role == ROLE_MOVED &&
 	    (!str_eq(plan_device_id(&call->network), record->links[0].function_id) ||
 	     !file_exists(AT_FDCWD, info_file)))
 		record->device_info_file = info_file;
@@ -157,8 +159,11 @@ static int claim_and_record(struct add *add)
 {
 	struct call *call = add->call;
 	struct error *err = &call->error;
+	struct undo in_pod = add->undo;
 
-	if (claim_devices(&add->undo, &add->record, err) < 0 ||
+	in_pod.pod = &add->pod;
+	if (undo_spare_links(&in_pod, &add->record, err) < 0 ||
+	    claim_devices(&add->undo, &add->record, err) < 0 ||
 	    take_over_from_other_plugins(add) < 0 || preflight_save_state(&add->preflight, err) < 0)
 		return call_refuse(call);
 	describe_surroundings(add);
@@ -342,6 +347,8 @@ static int carry_out(struct add *add)
 	apply_note_addresses(&add->apply);
 	if ((record->device_info_file &&
 	     device_info_write(record->device_info_file, &record->links[0], &call->error) < 0) ||
+	    (count > 1 && plan_device_id(&call->network) &&
+	     device_info_withhold(call->network.device_info_file, record, &call->error) < 0) ||
 	    journal_set_state(JOURNAL_DIR, record, RECORD_ATTACHED, &call->error) < 0)
 		return call_fail(call, CNI_IO_FAILURE);
 

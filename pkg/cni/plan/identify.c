@@ -139,6 +139,7 @@ static int identify(struct preflight *preflight, size_t position, struct error *
 
 	out->ifname = link->ifname;
 	out->rail = link->settings.rail;
+	out->spare = link->spare;
 	out->traffic_class = link->settings.traffic_class;
 	if (plan_link_is_child(link))
 		return child_identify(preflight, position, err);

@@ -10,6 +10,7 @@ struct restore {
 	const struct record *record;
 	struct netns *pod; /* NULL if there is no way in */
 	struct links in_pod;
+	bool partial;     /* the record is undo_part's */
 	int64_t deadline; /* until when a dying namespace's devices are awaited */
 	struct arena *arena;
 };

@@ -58,6 +58,16 @@ static void queue_unmarked_children(const struct restore *restore, struct netlin
 	}
 }
 
+static bool undoes_table(const struct restore *restore, uint32_t table)
+{
+	const struct record *record = restore->record;
+	const size_t position = table - record_link_mark(record->key, 0);
+
+	if (restore->partial)
+		return position < record->link_count && record->links[position].spare;
+	return record_owns_mark(record->key, table);
+}
+
 /* Routes and addresses go with their links. Rules do not. */
 static int clear_pod(struct restore *restore, struct error *err)
 {
@@ -69,12 +79,13 @@ static int clear_pod(struct restore *restore, struct error *err)
 	if (rule_list(route, restore->arena, &rules, err) < 0)
 		return err->code;
 	for_each(rule, rules.items, rules.count) {
-		if (record_owns_mark(key, rule->table))
+		if (undoes_table(restore, rule->table))
 			netlink_batch_add(&batch, rule_delete_message(rule->family, rule->table),
 					  ENOENT, "cannot delete a routing rule");
 	}
-	netlink_batch_add(&batch, link_delete_group_message(record_child_mark(key)), ENODEV,
-			  "cannot delete the pod's links");
+	if (!restore->partial)
+		netlink_batch_add(&batch, link_delete_group_message(record_child_mark(key)), ENODEV,
+				  "cannot delete the pod's links");
 	queue_unmarked_children(restore, &batch);
 	return netlink_batch_send(route, &batch, err);
 }
@@ -223,7 +234,7 @@ static void undo_all(struct restore *restore, struct record *record, bool same_b
 					     "its addresses are not released yet"));
 
 	/* The next try must not wait for IPoIB children that this one has deleted. */
-	if (links_undone && outcome->rc < 0)
+	if (links_undone && outcome->rc < 0 && !restore->partial)
 		journal_set_state(undo->journal_dir, record, RECORD_RELEASING, &ignored);
 }
 
@@ -266,4 +277,16 @@ int undo_record(const struct undo *undo, struct record *record, struct error *er
 	}
 	undo_all(&restore, record, same_boot, rc == -ENOENT || succeeded(&outcome, rc), &outcome);
 	return outcome.rc < 0 ? outcome.rc : journal_remove(undo->journal_dir, record->key, err);
+}
+
+int undo_part(const struct undo *undo, struct record *part, struct error *err)
+{
+	scoped(arena) struct arena arena = { 0 };
+	struct outcome outcome = { .first = err };
+	struct restore restore = {
+		.undo = undo, .record = part, .pod = undo->pod, .partial = true, .arena = &arena
+	};
+
+	undo_all(&restore, part, true, true, &outcome);
+	return outcome.rc;
 }

@@ -18,3 +18,9 @@ struct undo {
  * It goes on after an error, and then leaves the record in the journal for another try.
  */
 int undo_record(const struct undo *undo, struct record *record, struct error *err);
+
+/*
+ * Undoes some of a live attachment, and leaves its record alone. part is a copy of that record
+ * with only the spare links to undo, in their positions, and their leases. Needs undo->pod.
+ */
+int undo_part(const struct undo *undo, struct record *part, struct error *err);

@@ -55,6 +55,7 @@ static const struct field link_fields[] = {
 	LINK("rebindsForMac", rebinds_for_mac, FIELD_BOOL),
 	LINK("needsFabric", needs_fabric, FIELD_BOOL),
 	LINK("slaac", slaac, FIELD_BOOL),
+	LINK("spare", spare, FIELD_BOOL),
 	LINK("hostName", netdev.name, FIELD_NAME),
 	LINK("alias", netdev.alias, FIELD_TEXT),
 	LINK("address", netdev.address, FIELD_HW),

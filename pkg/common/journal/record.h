@@ -71,6 +71,7 @@ struct record_link {
 	bool rebinds_for_mac; /* a RoCE VF with no node GUID derives one from its admin MAC */
 	bool needs_fabric;    /* an InfiniBand link that cannot work fails CHECK, as it would ADD */
 	bool slaac;           /* routers give it its addresses */
+	bool spare;           /* another attachment of the sandbox may take its function over */
 	struct saved_netdev netdev;
 	struct vf_settings vf; /* the earlier values of those that change */
 	struct saved_rdma rdma;
