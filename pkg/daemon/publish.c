@@ -161,9 +161,11 @@ void publish_poll(struct daemon *daemon)
 		publish_networks(daemon);
 }
 
-bool publish_config_is_valid(const struct daemon *daemon)
+const char *publish_config_error(const struct daemon *daemon)
 {
-	return !config_file_error(daemon)->code && !daemon->publisher->unfit.code;
+	if (config_file_error(daemon)->code)
+		return config_file_error(daemon)->text;
+	return daemon->publisher->unfit.code ? daemon->publisher->unfit.text : NULL;
 }
 
 void publish_init(struct daemon *daemon)

@@ -17,5 +17,5 @@ void publish_update(struct daemon *daemon);
 /* To be called once a second. Withdraws the devices while none can be recorded, and mends files. */
 void publish_poll(struct daemon *daemon);
 
-/* False while the config file is broken or does not fit the host. */
-bool publish_config_is_valid(const struct daemon *daemon);
+/* Why the config file is not in force: it is broken, or does not fit the host. NULL if it is. */
+const char *publish_config_error(const struct daemon *daemon);

@@ -75,7 +75,7 @@ static void add_own_state(const struct daemon *daemon, struct text *out)
 	metric_count(out, "rdma_build_info", LABELS("version", RDMA_VERSION), 1);
 	metric_family(out, "rdma_config_valid", "gauge",
 		      "0 while the config file is broken and the last good one is in force.");
-	metric_count(out, "rdma_config_valid", NULL, publish_config_is_valid(daemon));
+	metric_count(out, "rdma_config_valid", NULL, !publish_config_error(daemon));
 	metric_family(out, "rdma_sweeps_total", "counter", "Sweeps for orphaned attachments.");
 	metric_count(out, "rdma_sweeps_total", LABELS("result", "ok"),
 		     sweep_counts(daemon).succeeded);

@@ -11,7 +11,7 @@ import yaml
 import hosts
 from chart import PROJECT, helm, needs_helm
 from kubelet import GPU, wait_until
-from kubelet.pools import VFS, config, shared, sriov
+from kubelet.pools import IB, VFS, config, rail, shared, sriov
 
 PAGES = {
     str(path.relative_to(PROJECT)): path.read_text()
@@ -109,7 +109,9 @@ def test_the_gpu_example_gives_the_vfs_beside_the_gpus(node):
 def test_the_table_of_metrics_is_what_the_daemon_serves(node):
     host = node.build(hosts.rail_host, vfs=2)
     host.pfs[0].set_port("DOWN")
-    kubelet = node.start(config(sriov(allocation="gpu"), shared()))
+    empty = shared(IB, selectors={"linkTypes": ["infiniband"]})
+    rails = [rail("1", host.pfs[0], numVfs=2), rail("2", host.pfs[1])]
+    kubelet = node.start(config(sriov(allocation="gpu"), shared(), empty, rails=rails))
     node.wait_until_ready()
     kubelet.run({VFS: 1, GPU: 1})
     rows = re.findall(r"^\| `(rdma_\w+)` \|([^|]*)\|", PAGES["docs/metrics.md"], re.M)
