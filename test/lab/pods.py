@@ -14,8 +14,6 @@ LABEL = "lab-workload"
 
 _RUNTIME_STATE = "/run/containerd/runc/k8s.io"
 _PODS = "namespaces/default/pods"
-# The daemon's events tell of rails, and never that a start has failed.
-_OUR_REASONS = ("Rdma", "Rail")
 _HARMLESS_WARNINGS = (
     "FailedScheduling",
     "MissingClusterDNS",
@@ -151,7 +149,8 @@ def _failures(cluster: Cluster, name: str) -> str:
     warnings = (
         f"{event['reason']}: {event['message']}"
         for event in events(cluster, name)
-        if event["type"] == "Warning" and not event["reason"].startswith(_OUR_REASONS)
+        # The daemon's own events never say that a start has failed.
+        if event["type"] == "Warning" and event["source"].get("component") != "rdma-device-plugin"
     )
     return "\n".join(
         warning for warning in warnings if not any(text in warning for text in _HARMLESS_WARNINGS)

@@ -1,4 +1,4 @@
-"""What the cluster sees of the rails, through a real API server with RBAC and the chart's policy."""
+"""What the cluster sees of the rails, through an API server with RBAC and the chart's policy."""
 
 import re
 import time
