@@ -92,6 +92,15 @@ static bool is_on_c2c(struct exam *exam, const struct gpu *gpu)
 		       VENDOR_NVIDIA;
 }
 
+static bool has_data_direct(const struct exam *exam, const struct gpu *gpu)
+{
+	for_each(rail, exam->rails->items, exam->rails->count) {
+		if (rail->pf && gpu_data_direct(gpu, rail->pf))
+			return true;
+	}
+	return false;
+}
+
 /* An idle GPU lowers its speed, so only widths are judged. */
 static void check_gpu_link(struct exam *exam, const struct gpu *gpu)
 {
@@ -99,7 +108,7 @@ static void check_gpu_link(struct exam *exam, const struct gpu *gpu)
 	struct link_state own = read_link(exam, gpu->path);
 	struct strings bridges = bridges_above(exam, gpu->path, 0);
 
-	if (is_on_c2c(exam, gpu)) {
+	if (is_on_c2c(exam, gpu) && !has_data_direct(exam, gpu)) {
 		report(exam, FINDING_OK, NULL, "its data goes over NVLink-C2C, not its PCIe link");
 		return;
 	}
@@ -134,6 +143,10 @@ void check_gpu_links(struct exam *exam)
 	}
 }
 
+static const char ACS_UNKNOWN_FIX[] = "run doctor as root with CAP_SYS_ADMIN";
+static const char DATA_DIRECT_FIX[] = "run rdma-core's \"rdma_topo write-grub-acs\", or put what "
+				      "it prints with -n on the kernel's command line, and reboot";
+
 static void add_new(struct exam *exam, struct strings *list, const struct strings *more)
 {
 	for (size_t i = 0; i < more->count; i++) {
@@ -163,23 +176,78 @@ static struct strings bridges_between(struct exam *exam, const struct rail *rail
 	return between;
 }
 
-void check_acs(struct exam *exam, const struct rail *rail)
+/* The first of the rail's GPUs that its card reaches by Data Direct, or NULL. */
+static const struct gpu *direct_gpu(const struct rail *rail)
+{
+	for (size_t i = 0; i < rail->gpu_count; i++) {
+		if (gpu_data_direct(rail->gpus[i], rail->pf))
+			return rail->gpus[i];
+	}
+	return NULL;
+}
+
+/* The port of the switch where two paths part that leads to the first, or NULL. */
+static const char *port_towards(struct exam *exam, const char *path, const char *other)
+{
+	struct strings bridges = bridges_above(exam, path, shared_path_len(path, other));
+
+	return bridges.count ? bridges.items[0] : NULL;
+}
+
+static struct pcie_acs acs_at(struct exam *exam, const char *path)
+{
+	scoped(fd) int bridge = path ? sysfs_open(exam->root, path) : -1;
+
+	return pcie_acs(bridge);
+}
+
+/*
+ * ACS stays on here. Only the DMA function's requests and the GPU's completions cross the switch,
+ * so each of the two ports must let just those pass.
+ */
+static void check_direct_acs(struct exam *exam, const struct dma_function *dma,
+			     const struct gpu *gpu)
+{
+	const char *to_dma = port_towards(exam, dma->path, gpu->path);
+	const char *to_gpu = port_towards(exam, gpu->path, dma->path);
+	const struct pcie_acs dma_side = acs_at(exam, to_dma), gpu_side = acs_at(exam, to_gpu);
+	scoped(text) struct text faults = { 0 };
+
+	if (dma_side.redirects_requests)
+		text_join(&faults, " and ",
+			  phrase(exam,
+				 "on %s redirects the requests of its Data Direct function %s",
+				 path_base(to_dma), dma->pci_address));
+	if (gpu_side.redirects_completions)
+		text_join(&faults, " and ",
+			  phrase(exam, "on %s redirects its GPU's completions", path_base(to_gpu)));
+	if (faults.len)
+		report(exam, FINDING_FAIL, DATA_DIRECT_FIX, "ACS %s, which breaks Data Direct",
+		       text_str(&faults));
+	else if (!dma_side.known || !gpu_side.known)
+		report(exam, FINDING_UNKNOWN, ACS_UNKNOWN_FIX,
+		       "the ACS settings between its Data Direct function %s and its GPU cannot be "
+		       "read",
+		       dma->pci_address);
+	else
+		report(exam, FINDING_OK, NULL, "ACS lets its Data Direct function %s reach its GPU",
+		       dma->pci_address);
+}
+
+static void check_switch_acs(struct exam *exam, const struct rail *rail)
 {
 	scoped(text) struct text redirecting = { 0 };
 	scoped(text) struct text commands = { 0 };
 	scoped(text) struct text unreadable = { 0 };
 	struct strings bridges = bridges_between(exam, rail);
 
-	if (!rail->gpu_count)
-		return;
 	for (size_t i = 0; i < bridges.count; i++) {
-		scoped(fd) int bridge = sysfs_open(exam->root, bridges.items[i]);
 		const char *address = path_base(bridges.items[i]);
-		enum pcie_acs acs = pcie_acs(bridge);
+		struct pcie_acs acs = acs_at(exam, bridges.items[i]);
 
-		if (acs == PCIE_ACS_UNREADABLE)
+		if (!acs.known)
 			text_join(&unreadable, ", ", address);
-		if (acs == PCIE_ACS_REDIRECTS) {
+		if (acs.redirects_requests || acs.redirects_completions) {
 			text_join(&redirecting, ", ", address);
 			text_join(&commands, "; ",
 				  phrase(exam, "setpci -s %s ECAP_ACS+0x6.w=0", address));
@@ -198,7 +266,7 @@ void check_acs(struct exam *exam, const struct rail *rail)
 		       "GPUDirect",
 		       text_str(&redirecting));
 	else if (unreadable.len)
-		report(exam, FINDING_UNKNOWN, "run doctor as root with CAP_SYS_ADMIN",
+		report(exam, FINDING_UNKNOWN, ACS_UNKNOWN_FIX,
 		       "the configuration space of %s cannot be read", text_str(&unreadable));
 	else if (!bridges.count)
 		report(exam, FINDING_OK, NULL,
@@ -206,6 +274,16 @@ void check_acs(struct exam *exam, const struct rail *rail)
 	else
 		report(exam, FINDING_OK, NULL,
 		       "none of the %zu bridges to its GPU redirects traffic", bridges.count);
+}
+
+void check_acs(struct exam *exam, const struct rail *rail)
+{
+	const struct gpu *direct = direct_gpu(rail);
+
+	if (direct)
+		check_direct_acs(exam, rail->pf->data_direct, direct);
+	else if (rail->gpu_count)
+		check_switch_acs(exam, rail);
 }
 
 /* The worst last. */
@@ -242,6 +320,21 @@ static enum mapping read_mapping(struct exam *exam, const char *path)
 	return booted_with(exam, "iommu=pt") ? MAPPING_IDENTITY : MAPPING_UNKNOWN;
 }
 
+static const char *iommu_group(struct exam *exam, const char *path)
+{
+	return sysfs_link_name(exam->root, phrase(exam, "%s/iommu_group", path), exam->scratch);
+}
+
+/* NVIDIA's driver allows Data Direct only within one IOMMU group. */
+static bool splits_data_direct(struct exam *exam, const struct rail *rail)
+{
+	const struct gpu *gpu = direct_gpu(rail);
+	const char *gpus = gpu ? iommu_group(exam, gpu->path) : NULL;
+	const char *dmas = gpu ? iommu_group(exam, rail->pf->data_direct->path) : NULL;
+
+	return gpus && dmas && !str_eq(gpus, dmas);
+}
+
 void check_iommu(struct exam *exam, const struct rail *rail)
 {
 	enum mapping worst = read_mapping(exam, rail->pf->path);
@@ -257,7 +350,12 @@ void check_iommu(struct exam *exam, const struct rail *rail)
 			device = phrase(exam, "GPU %s", rail->gpus[i]->pci_address);
 		}
 	}
-	if (worst == MAPPING_TRANSLATED)
+	if (splits_data_direct(exam, rail))
+		report(exam, FINDING_WARN, DATA_DIRECT_FIX,
+		       "its Data Direct function %s is not in its GPU's IOMMU group, which the GPU "
+		       "driver asks for",
+		       rail->pf->data_direct->pci_address);
+	else if (worst == MAPPING_TRANSLATED)
 		report(exam, FINDING_WARN, "add iommu=pt to the kernel's command line and reboot",
 		       "the IOMMU translates the DMA of %s, which can slow or break GPUDirect",
 		       device);
@@ -271,27 +369,55 @@ void check_iommu(struct exam *exam, const struct rail *rail)
 		       worst == MAPPING_OFF ? "is off" : "passes its DMA through");
 }
 
+/* A pool that gives out the rail by its GPUs, and of several a strict one; or NULL. */
+static const struct pool *pool_relying_on(const struct exam *exam, const struct rail *rail)
+{
+	const struct pool *found = NULL;
+
+	for_each(pool, exam->pools->items, exam->pools->count) {
+		for (size_t i = 0; pool_binds_late(pool) && i < pool->member_count; i++) {
+			if (pool->members[i].rail == rail && (!found || pool->config->strict))
+				found = pool;
+		}
+	}
+	return found;
+}
+
 static void check_pair(struct exam *exam, const struct gpu *gpu, const struct rail *rail)
 {
 	const struct topology *topology = exam->rails->topology;
 	enum distance distance = gpu_distance(topology, gpu, rail->pf);
-	const char *name = distance_name(distance);
+	const char *name = distance_name(distance), *guess = rail_guess(rail, gpu);
+	const struct dma_function *dma = gpu_data_direct(gpu, rail->pf);
+	const char *and_guess = guess ? phrase(exam, "; %s", guess) : "";
+	const struct pool *misled = guess ? pool_relying_on(exam, rail) : NULL;
+	const bool near_on_c2c = distance < DISTANCE_SYS && is_on_c2c(exam, gpu);
 
-	exam->subject = phrase(exam, "GPU %s, %s", gpu->pci_address, rail_subject(exam, rail));
-	if (topology && !topology_places(topology, gpu->pci_address))
+	if (misled && misled->config->strict)
+		report(exam, FINDING_FAIL, GUESS_FIX,
+		       "%s, so no pod with this GPU starts with the strict pool %s", guess,
+		       misled->config->resource_name);
+	else if (dma)
+		report(exam, FINDING_OK, NULL,
+		       "rail %s has its Data Direct function %s on the GPU's PCIe switch",
+		       rail->name, dma->pci_address);
+	else if (topology && !topology_places(topology, gpu->pci_address))
 		report(exam, FINDING_WARN, "use the provider's file for this machine type",
-		       "\"topologyFile\" does not have this GPU; sysfs says %s", name);
+		       "\"topologyFile\" does not have this GPU; sysfs says %s%s", name, and_guess);
 	else if (distance <= DISTANCE_PXB)
 		report(exam, FINDING_OK, NULL, "rail %s is on the GPU's PCIe switch (%s)",
 		       rail->name, name);
-	else if (distance < DISTANCE_SYS && is_on_c2c(exam, gpu))
+	else if (near_on_c2c && misled)
+		report(exam, FINDING_UNKNOWN, GUESS_FIX, "%s, so %s binds it as not aligned", guess,
+		       misled->config->resource_name);
+	else if (near_on_c2c)
 		report(exam, FINDING_OK, NULL,
-		       "rail %s is on the GPU's CPU (%s); NCCL uses GPUDirect there from 2.27",
-		       rail->name, name);
+		       "rail %s is on the GPU's CPU (%s); NCCL uses GPUDirect there from 2.27%s",
+		       rail->name, name, and_guess);
 	else if (rail_in_guest(rail) && !topology)
 		report(exam, FINDING_UNKNOWN,
 		       "name the provider's NCCL topology XML in \"topologyFile\"",
-		       "a guest does not see the real PCIe tree; sysfs says %s", name);
+		       "a guest does not see the real PCIe tree; sysfs says %s%s", name, and_guess);
 	else
 		report(exam, FINDING_WARN,
 		       phrase(exam,
@@ -299,8 +425,8 @@ static void check_pair(struct exam *exam, const struct gpu *gpu, const struct ra
 			      "NCCL_NET_GDR_LEVEL=%s is faster",
 			      distance == DISTANCE_SYS ? "SYS" : "PHB"),
 		       "rail %s is not on the GPU's PCIe switch (%s), so NCCL copies through host "
-		       "memory by default",
-		       rail->name, name);
+		       "memory by default%s",
+		       rail->name, name, and_guess);
 }
 
 static void check_listed_gpus(struct exam *exam, const struct rail *rail)
@@ -318,23 +444,33 @@ static void check_listed_gpus(struct exam *exam, const struct rail *rail)
 		       text_str(&missing));
 }
 
-void check_gpu_distance(struct exam *exam)
+static void check_rails_of(struct exam *exam, const struct gpu *gpu)
 {
-	for (size_t i = 0; i < exam->inventory->gpu_count; i++) {
-		const struct gpu *gpu = &exam->inventory->gpus[i];
-		const struct rail *rail = rails_of_gpu(exam->rails, gpu);
+	bool has_rail = false;
 
-		exam->subject = phrase(exam, "GPU %s", gpu->pci_address);
-		if (rail && rail->pf)
+	for_each(rail, exam->rails->items, exam->rails->count) {
+		if (!rail_serves(rail, gpu))
+			continue;
+		has_rail = true;
+		exam->subject =
+			phrase(exam, "GPU %s, %s", gpu->pci_address, rail_subject(exam, rail));
+		if (rail->pf)
 			check_pair(exam, gpu, rail);
-		else if (rail)
+		else
 			report(exam, FINDING_WARN, "see the check \"port\"",
 			       "its rail %s has no PF", rail->name);
-		else
-			report(exam, FINDING_WARN,
-			       "list its NIC under \"rails\", or name it in a rail's \"gpus\"",
-			       "it has no rail");
 	}
+	exam->subject = phrase(exam, "GPU %s", gpu->pci_address);
+	if (!has_rail)
+		report(exam, FINDING_WARN,
+		       "list its NIC under \"rails\", or name it in a rail's \"gpus\"",
+		       "it has no rail");
+}
+
+void check_gpu_distance(struct exam *exam)
+{
+	for_each(gpu, exam->inventory->gpus, exam->inventory->gpu_count)
+		check_rails_of(exam, gpu);
 	for (size_t i = 0; i < exam->rails->count; i++)
 		check_listed_gpus(exam, &exam->rails->items[i]);
 }

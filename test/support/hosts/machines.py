@@ -96,6 +96,80 @@ def gb300(root):
     return _grace(root, 2, 400, 400, ids="15b3:1023")
 
 
+def product_data(card):
+    """A name, and a read-only section in which the card's V3 keyword is not the first."""
+    keywords = b"PN\x05C8280" + b"V3\x20" + f"{card:032x}".encode() + b"RV\x01\x00"
+    return b"\x82\x04\x00CX-8\x90" + len(keywords).to_bytes(2, "little") + keywords + b"\x78"
+
+
+def data_direct_tray(root, ports=1, vfs=1, bluefield_rate=200):
+    """Grace with ConnectX-8, addressed as in NVIDIA's GPUDirect RDMA guide for such trays.
+
+    Each card has a DMA function (`host.dma_functions`) on a GPU's switch, in another PCI domain
+    than its PFs. The pairs run against address order. ACS is as rdma_topo sets it.
+    """
+    host = Machine(root)
+    host.dma_functions = []
+    for card, (own, other) in enumerate([(0x0, 0x9), (0x2, 0x8), (0x10, 0x19), (0x12, 0x18)]):
+        numa, nic_root, gpu_root = card // 2, f"{own:04x}:00:00.0", f"{other:04x}:00:00.0"
+        for root_port in (nic_root, gpu_root):
+            host.add_device(root_port, "10de:22b1", 0x060400, numa=numa).set_acs(0x1C)
+        inner = f"{behind(gpu_root, 1)}/{other:04x}:04:00.0/{other:04x}:05:00.0"
+        gpu = host.add_gpu(f"{other:04x}:06:00.0", via=inner, numa=numa)
+        place = {"via": behind(gpu_root, 0), "numa": numa}
+        dma = host.add_device(f"{other:04x}:03:00.0", "15b3:2100", 0x080100, **place)
+        for bridge, control in (("02:00.0", 0x19), ("02:01.0", 0x15), ("05:00.0", 0x1D)):
+            host[f"{other:04x}:{bridge}"].set_acs(control)
+        dma.write("vpd", product_data(card))
+        host.dma_functions.append(dma)
+        for port in range(ports):
+            nic = {"via": behind(nic_root, 0), "numa": numa, "ids": "15b3:1023"}
+            pf = host.add_pf(f"{own:04x}:03:00.{port}", vfs=vfs, vf_offset=2 + 15 * port, **nic)
+            pf.write("vpd", product_data(card))
+            host.pair(pf, gpu)
+    bluefield = {"via": behind("0016:00:00.0", 0), "numa": 1, **BLUEFIELD_3}
+    host.add_card("0016:03", rate=bluefield_rate, **bluefield)
+    return host
+
+
+def nics_on_other_numa_nodes(root, distances=True, vfs=1):
+    """Two sockets of two nodes each, with gaps in the numbers. No NIC is on a GPU's node, and the
+    first NIC is on the second GPU's socket."""
+    host, sockets = Machine(root), {0: 0, 1: 0, 8: 1, 10: 1}
+    gpus = [
+        host.add_gpu(f"{bus}1:00.0", via=f"{bus}0:01.0", numa=numa)
+        for bus, numa in ((1, 0), (2, 8))
+    ]
+    for gpu, (bus, numa) in zip(reversed(gpus), ((5, 10), (6, 1)), strict=True):
+        host.pair(host.add_pf(f"{bus}1:00.0", via=f"{bus}0:01.0", numa=numa, vfs=vfs), gpu)
+    for node in sockets if distances else ():
+        row = [10 if to == node else 12 if sockets[to] == sockets[node] else 32 for to in sockets]
+        host.tree.write(f"sys/devices/system/node/node{node}/distance", " ".join(map(str, row)))
+    host.tree.write("sys/devices/system/node/online", "0-1,8,10")
+    return host
+
+
+def four_nics_a_gpu(root, gpus=8, vfs=0):
+    """As in AWS's p5.48xlarge. Without VFs the NICs are EFA: no netdev, and no known link layer."""
+    host = Machine(root)
+    for number in range(gpus):
+        bus, numa = 0x44 + 0x11 * number, number // 4
+        switch = _switch(bus + 1)
+        gpu = host.add_gpu(f"{bus + 15:02x}:00.0", via=switch(4), numa=numa)
+        for port in range(4):
+            address, place = f"{bus + 11 + port:02x}:00.0", {"via": switch(port), "numa": numa}
+            if vfs:
+                host.pair(host.add_pf(address, vfs=vfs, **place), gpu)
+                continue
+            efa = {"ids": "1d0f:efa1", "driver": "efa", "rate": 100, "total_vfs": 0}
+            pf = host.add_pf(
+                address, netdev=False, rdma=f"rdmap{bus + 11 + port}s0", **efa, **place
+            )
+            pf.write(f"infiniband/{pf.rdma}/ports/1/link_layer", "Unknown")
+            host.pair(pf, gpu)
+    return host
+
+
 def xe9680_bluefield(root, secondary_rate=200):
     """Only BlueField-3, of one device ID. Four switches have secondary cards beside the rail."""
     host = Machine(root)

@@ -12,6 +12,8 @@ struct scan {
 	struct arena scratch; /* lasts for the scan */
 	bool has_ucm;
 	struct scan_extras extras;
+	struct dma_function *dma_functions; /* complete after scan_bus */
+	size_t dma_count;
 };
 
 /* One entry of the bus. */
@@ -54,6 +56,12 @@ void scan_software_rdma(struct scan *scan);
 
 /* Adds the device in dir to the inventory if it is a GPU. */
 void scan_gpu(struct scan *scan, int dir, const char *address, int pci_class);
+
+/* Notes the device in dir if it is the DMA function of a Data Direct card. */
+void scan_dma_function(struct scan *scan, int dir, const char *address, int pci_class);
+
+/* The DMA function of the card whose PF is in dir, or NULL. */
+const struct dma_function *scan_data_direct(struct scan *scan, int dir);
 
 int scan_host_use(struct scan *scan, struct netlink *route, struct error *err);
 

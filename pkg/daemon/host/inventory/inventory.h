@@ -46,6 +46,13 @@ struct netdev {
 
 enum function_kind { FUNCTION_PF, FUNCTION_VF, FUNCTION_SF };
 
+/* The PCI function through which a Data Direct card reaches the GPU on that function's switch. */
+struct dma_function {
+	const char *pci_address;
+	const char *path; /* as in struct function */
+	const char *card; /* what its product data has in common with the card's PFs */
+};
+
 /* A PCI network function or a subfunction, with or without RDMA. */
 struct function {
 	const char *id;          /* the PCI address, or a subfunction's name (mlx5_core.sf.4) */
@@ -63,6 +70,7 @@ struct function {
 	int total_vfs;
 	int pcie_mts; /* the most that its link can carry, over all lanes; 0 if unknown or it has a
 			 pf */
+	const struct dma_function *data_direct; /* only of a PF; or NULL */
 	bool switchdev;
 	bool no_fabric; /* it leads to no network: an InfiniBand function that manages NVSwitches */
 	bool link_disabled;   /* a VF whose PF has it at link state "disable" */
@@ -83,6 +91,12 @@ struct function {
 	size_t rdma_count;
 };
 
+/* By the firmware's table, in which a node is 10 from itself. */
+struct numa_distance {
+	int node;
+	int distance;
+};
+
 struct gpu {
 	const char *pci_address;
 	const char *vendor;
@@ -91,6 +105,8 @@ struct gpu {
 	int numa_node;
 	int minor;           /* of its /dev/nvidiaN, or -1 */
 	bool passed_through; /* bound to vfio-pci, so its driver gives it no index */
+	struct numa_distance *numa_distances; /* from its node; none if they are unknown */
+	size_t numa_distance_count;
 };
 
 struct inventory {

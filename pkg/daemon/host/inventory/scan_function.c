@@ -94,6 +94,7 @@ static void read_pf(struct scan *scan, int dir, const struct pci_entry *seen, st
 	read_binding(scan, dir, pf);
 	read_interfaces(scan, dir, seen->net_directory, pf);
 	pf->kind = looks_like_vf(dir, pf) ? FUNCTION_VF : FUNCTION_PF;
+	pf->data_direct = scan_data_direct(scan, dir);
 
 	/* Product data is slow to read, and a network adapter has more lanes than this. */
 	pf->no_fabric = pf->kind == FUNCTION_PF && pf->link_type == LINK_INFINIBAND &&

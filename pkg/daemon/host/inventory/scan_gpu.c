@@ -17,7 +17,11 @@ enum {
 	VENDOR_INTEL = 0x8086,
 
 	INFORMATION_BYTES = 4096,
+	DISTANCE_ROW_BYTES = 4 * 1024 + 1, /* the kernel has at most 1,024 nodes */
+	FARTHEST_NODE = 255,
 };
+
+#define NUMA_NODES "sys/devices/system/node"
 
 static bool is_gpu(int pci_class, int vendor, const char *driver, const char *address)
 {
@@ -70,6 +74,32 @@ static void read_information(struct scan *scan, struct gpu *gpu)
 			: -1;
 }
 
+/* A node's row has an entry for each node that is online, and their numbers can have gaps. */
+static void read_numa_distances(struct scan *scan, struct gpu *gpu)
+{
+	struct strings names = sysfs_list(scan->root, NUMA_NODES, &scan->scratch);
+	char row[DISTANCE_ROW_BYTES], *rest = row;
+
+	sysfs_value(scan->root,
+		    arena_printf(&scan->scratch, NUMA_NODES "/node%d/distance", gpu->numa_node),
+		    row, sizeof(row));
+	rest += strspn(rest, " "); /* it starts with a space where there is no node 0 */
+	for_each(name, names.items, names.count) {
+		long long node = 0, distance = 0;
+
+		if (!str_to_long(str_or(str_after(*name, "node"), ""), 10, 0, INT_MAX, &node))
+			continue;
+		if (!rest || !str_to_long(strsep(&rest, " "), 10, 1, FARTHEST_NODE, &distance)) {
+			gpu->numa_distance_count = 0;
+			return;
+		}
+		*arena_push(scan->arena, gpu->numa_distances, gpu->numa_distance_count) =
+			(struct numa_distance){ (int)node, (int)distance };
+	}
+	if (rest)
+		gpu->numa_distance_count = 0;
+}
+
 void scan_gpu(struct scan *scan, int dir, const char *address, int pci_class)
 {
 	struct inventory *inventory = scan->inventory;
@@ -93,5 +123,6 @@ void scan_gpu(struct scan *scan, int dir, const char *address, int pci_class)
 	};
 
 	read_information(scan, &gpu);
+	read_numa_distances(scan, &gpu);
 	*arena_push(scan->arena, inventory->gpus, inventory->gpu_count) = gpu;
 }

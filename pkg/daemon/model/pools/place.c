@@ -1,7 +1,10 @@
 #include "pkg/daemon/model/pools/place.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
+
+#include "pkg/daemon/model/rails/distance.h"
 
 struct placing {
 	const struct placement *job;
@@ -90,15 +93,6 @@ static void find_taken(struct placing *placing)
 	}
 }
 
-static bool serves(const struct rail *rail, const struct gpu *gpu)
-{
-	for (size_t i = 0; rail && i < rail->gpu_count; i++) {
-		if (rail->gpus[i] == gpu)
-			return true;
-	}
-	return false;
-}
-
 /* How many functions beside this one, on its rail or PF, have the flag. */
 static size_t count_beside(const struct pool *pool, const struct member *member, const bool *flags)
 {
@@ -111,6 +105,16 @@ static size_t count_beside(const struct pool *pool, const struct member *member,
 			 other->function->pf == member->function->pf;
 	}
 	return count;
+}
+
+/* How a function's rail stands to a GPU. The best first. */
+enum fit { FIT_OWN, FIT_GUESSED, FIT_OTHER };
+
+static enum fit fit_of(const struct member *member, const struct gpu *gpu)
+{
+	if (!rail_serves(member->rail, gpu))
+		return FIT_OTHER;
+	return rail_guess(member->rail, gpu) ? FIT_GUESSED : FIT_OWN;
 }
 
 struct candidate {
@@ -144,11 +148,16 @@ static struct candidate best_for(const struct placing *placing, const struct gpu
 			continue;
 		last = member;
 
+		/* A GPU's own rails take turns, however near each is. */
+		const enum fit fit = gpu ? fit_of(member, gpu) : FIT_OWN;
+		const int farness =
+			fit == FIT_OTHER ? INT_MAX - gpu_nearness(topology, gpu, member->function)
+					 : 0;
 		const struct candidate next = {
 			member,
 			{
-				gpu && !serves(member->rail, gpu),
-				gpu ? gpu_distance(topology, gpu, pf ? pf : member->function) : 0,
+				fit,
+				(size_t)farness,
 				count_beside(pool, member, placing->mine),
 				count_beside(pool, member, placing->taken),
 			},
@@ -160,23 +169,41 @@ static struct candidate best_for(const struct placing *placing, const struct gpu
 	return best;
 }
 
-static const char *why_off_rail(const struct placing *placing, const struct gpu *gpu)
+/* Why a rail gives nothing. */
+static const char *state_of(const struct pool *pool, const struct rail *rail)
 {
-	const struct pool *pool = placing->job->pool;
-	const struct rail *rail = rails_of_gpu(placing->job->rails, gpu);
 	const char *state = "is not in the pool";
 
-	if (!rail)
-		return arena_printf(placing->arena, "GPU %s has no rail", gpu->pci_address);
-	for (size_t i = 0; i < pool->member_count; i++) {
-		if (pool->members[i].rail != rail)
+	for_each(member, pool->members, pool->member_count) {
+		if (member->rail != rail)
 			continue;
-		state = pool->members[i].fault == FAULT_NONE ? "is full" : "is down";
-		if (pool->members[i].fault == FAULT_NONE)
-			break;
+		if (member->fault == FAULT_NONE)
+			return "is full";
+		state = "is down";
 	}
-	return arena_printf(placing->arena, "rail %s of GPU %s %s", rail->name, gpu->pci_address,
-			    state);
+	return state;
+}
+
+static const char *why_off_rail(const struct placing *placing, const struct gpu *gpu)
+{
+	const struct rails *rails = placing->job->rails;
+	struct strings states = { 0 };
+
+	for_each(rail, rails->items, rails->count) {
+		if (!rail_serves(rail, gpu))
+			continue;
+
+		const char *owner =
+			states.count ? ""
+				     : arena_printf(placing->arena, " of GPU %s", gpu->pci_address);
+
+		strings_add(placing->arena, &states,
+			    arena_printf(placing->arena, "rail %s%s %s", rail->name, owner,
+					 state_of(placing->job->pool, rail)));
+	}
+	if (!states.count)
+		return arena_printf(placing->arena, "GPU %s has no rail", gpu->pci_address);
+	return strings_join(placing->arena, &states, ", ");
 }
 
 static void record(struct placing *placing, const char *slot, const struct member *member,
@@ -196,14 +223,20 @@ static void record(struct placing *placing, const char *slot, const struct membe
 							       .note = note });
 }
 
-static int bind_nearest(struct placing *placing, const char *slot, const struct gpu *gpu,
-			struct error *err)
+/* member is NULL if nothing is free. */
+static int bind_member(struct placing *placing, const char *slot, const struct member *member,
+		       const struct gpu *gpu, struct error *err)
 {
 	const struct pool_config *config = placing->job->pool->config;
-	const struct member *member = best_for(placing, gpu).member;
+	const char *guess = member && gpu ? rail_guess(member->rail, gpu) : NULL;
 	const char *note = gpu ? NULL : str_or(placing->unplaced, NOTE_NO_GPU);
 
-	if (gpu && !(member && serves(member->rail, gpu)))
+	if (guess && config->strict)
+		return error_set(err, -EAGAIN, "%s, and %s is \"strict\"; " GUESS_FIX, guess,
+				 config->resource_name);
+	if (guess)
+		note = arena_printf(placing->arena, "%s; " GUESS_FIX, guess);
+	else if (gpu && !(member && rail_serves(member->rail, gpu)))
 		note = why_off_rail(placing, gpu);
 	if (gpu && note && config->strict)
 		return error_set(err, -EAGAIN, "%s, and %s is \"strict\"", note,
@@ -215,6 +248,12 @@ static int bind_nearest(struct placing *placing, const char *slot, const struct 
 	return 0;
 }
 
+static int bind_nearest(struct placing *placing, const char *slot, const struct gpu *gpu,
+			struct error *err)
+{
+	return bind_member(placing, slot, best_for(placing, gpu).member, gpu, err);
+}
+
 /* The GPU with the fewest functions so far; among those, one whose rail can serve it. */
 static size_t neediest_gpu(const struct placing *placing, const size_t *served, bool *aligned)
 {
@@ -222,7 +261,7 @@ static size_t neediest_gpu(const struct placing *placing, const size_t *served, 
 
 	for (size_t i = 0; i < placing->gpu_count; i++) {
 		struct candidate candidate = best_for(placing, placing->gpus[i]);
-		size_t cost[] = { served[i], !candidate.member || candidate.cost[0],
+		size_t cost[] = { served[i], !candidate.member || candidate.cost[0] == FIT_OTHER,
 				  candidate.cost[2] };
 
 		if (is_cheaper(cost, best_cost, ARRAY_SIZE(cost))) {
@@ -256,13 +295,27 @@ static int place_functions(struct placing *placing, const struct strings *slots,
 	return 0;
 }
 
-/* A share gives the PF of every GPU, or with no GPU every PF. */
+/* Every working PF of the GPU's rails, or if there is none the nearest other. */
+static int share_with(struct placing *placing, const struct gpu *gpu, struct error *err)
+{
+	const struct pool *pool = placing->job->pool;
+	const size_t before = placing->row->function_count;
+
+	for_each(member, pool->members, pool->member_count) {
+		if (member->fault == FAULT_NONE && rail_serves(member->rail, gpu) &&
+		    bind_member(placing, NULL, member, gpu, err) < 0)
+			return err->code;
+	}
+	return placing->row->function_count > before ? 0 : bind_nearest(placing, NULL, gpu, err);
+}
+
+/* A share gives the PFs of every GPU, or with no GPU every PF. */
 static int place_share(struct placing *placing, struct error *err)
 {
 	const struct pool *pool = placing->job->pool;
 
 	for (size_t i = 0; i < placing->gpu_count; i++) {
-		if (bind_nearest(placing, NULL, placing->gpus[i], err) < 0)
+		if (share_with(placing, placing->gpus[i], err) < 0)
 			return err->code;
 	}
 	for (size_t i = 0; !placing->gpu_count && i < pool->member_count; i++)
@@ -296,4 +349,15 @@ int pool_place(const struct placement *placement, struct allocation *row, struct
 	if (rc < 0)
 		row->function_count = before;
 	return rc;
+}
+
+const char *binding_misalignment(const struct held_function *held, const struct rail *rail)
+{
+	if (held->note || !held->gpu || !rail)
+		return held->note;
+	for (size_t i = 0; i < rail->gpu_count; i++) {
+		if (str_eq(rail->gpus[i]->pci_address, held->gpu))
+			return rail_guess(rail, rail->gpus[i]);
+	}
+	return "its rail is no longer one of that GPU's";
 }

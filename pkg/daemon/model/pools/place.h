@@ -17,6 +17,12 @@ struct placement {
 
 /*
  * Binds each of the row's slots that is not yet bound, or none. -EAGAIN means that nothing is free
- * now, or, in a strict pool, nothing on the GPU's rail.
+ * now, or, in a strict pool, nothing on a rail that is known to be the GPU's.
  */
 int pool_place(const struct placement *placement, struct allocation *row, struct error *err);
+
+/*
+ * Why a bound function, which is on that rail now, does not count as beside its GPU; or NULL. A
+ * stored binding is judged again, since it may be from a release that knew less. rail may be NULL.
+ */
+const char *binding_misalignment(const struct held_function *held, const struct rail *rail);

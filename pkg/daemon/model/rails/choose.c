@@ -103,6 +103,26 @@ static void look_along_cascade(struct discovery *discovery, struct group *group,
 	}
 }
 
+/* Where a card has a Data Direct function on a GPU's switch, no other model is that GPU's rail. */
+static void prefer_data_direct(struct discovery *discovery, struct group *group)
+{
+	struct candidates direct = { 0 }, alike = { 0 };
+
+	for (size_t i = 0; i < group->nearest.count; i++) {
+		for (size_t j = 0; j < group->gpus.count; j++) {
+			if (gpu_data_direct(group->gpus.items[j],
+					    group->nearest.items[i]->function))
+				nics_add(discovery, &direct, group->nearest.items[i]);
+		}
+	}
+	for (size_t i = 0; i < group->nearest.count; i++) {
+		if (has_model(&direct, group->nearest.items[i]))
+			nics_add(discovery, &alike, group->nearest.items[i]);
+	}
+	if (alike.count)
+		group->nearest = alike;
+}
+
 static void measure_reach(const struct candidates *nics, const struct groups *groups)
 {
 	for (size_t i = 0; i < nics->count; i++) {
@@ -250,24 +270,45 @@ static size_t how_many_rails(const struct group *group, const struct candidates 
 	return wanted < ranked->count ? wanted : ranked->count;
 }
 
-static void choose_for_group(struct discovery *discovery, const struct group *group,
-			     const struct group *typical)
+static struct candidates choose_for_group(struct discovery *discovery, const struct group *group,
+					  const struct group *typical)
 {
 	struct candidates rails = { 0 };
 
 	for (size_t i = 0; i < group->contenders.count; i++)
 		nics_add(discovery, &rails, group->contenders.items[i]);
 	if (!rails.count)
-		return;
+		return rails;
 	qsort(rails.items, rails.count, sizeof(*rails.items), compare_preference);
 	rails.count = how_many_rails(group, &rails, typical);
 	qsort(rails.items, rails.count, sizeof(*rails.items), compare_addresses);
 	for (size_t i = 0; i < rails.count; i++) {
 		rails.items[i]->chosen = true;
 		rails.items[i]->rail.tie = group->doubt;
+		rails.items[i]->first_gpu = group->gpus.items[i * group->gpus.count / rails.count];
 	}
-	pair_in_order(discovery, &group->gpus, &rails);
-	note_tie(discovery, &group->gpus, &group->contenders, &rails);
+	return rails;
+}
+
+/* Returns the group's GPUs that get none of the rails. */
+static struct gpus pair_group(struct discovery *discovery, const struct group *group,
+			      const struct candidates *rails)
+{
+	struct gpus unpaired = { 0 };
+
+	if (!rails->count)
+		return group->gpus;
+
+	/* Below a switch there is no more to know, and a cascade's rails are not equally near. */
+	if (group->nearness >= TREE_NEARNESS_SWITCH) {
+		pair_in_order(discovery, &group->gpus, rails);
+		note_tie(discovery, &group->gpus, &group->contenders, rails);
+	} else {
+		unpaired = pair_by_nearness(discovery, &group->gpus, rails, &group->contenders);
+	}
+	if (group->doubt)
+		note_guesses(discovery, &group->gpus, rails, group->doubt);
+	return unpaired;
 }
 
 /* A rail whose GPU has gone from the bus is still a rail. */
@@ -298,10 +339,12 @@ struct gpus choose_rails(struct discovery *discovery, const struct candidates *n
 	if (!eligible.count)
 		return gpus;
 
-	struct groups groups = groups_form(discovery, &gpus, &eligible);
+	struct groups groups = groups_form(discovery, &gpus, &eligible, gpu_tree_nearness);
 
-	for (size_t i = 0; i < groups.count; i++)
+	for (size_t i = 0; i < groups.count; i++) {
 		look_along_cascade(discovery, &groups.items[i], &groups, &eligible);
+		prefer_data_direct(discovery, &groups.items[i]);
+	}
 	measure_reach(&eligible, &groups);
 	for (size_t i = 0; i < groups.count; i++)
 		claim_contenders(discovery, &groups.items[i]);
@@ -310,10 +353,11 @@ struct gpus choose_rails(struct discovery *discovery, const struct candidates *n
 
 	for (size_t i = 0; i < groups.count; i++) {
 		const struct group *group = &groups.items[i];
+		const struct candidates rails = choose_for_group(discovery, group, typical);
+		const struct gpus unpaired = pair_group(discovery, group, &rails);
 
-		choose_for_group(discovery, group, typical);
-		for (size_t j = 0; !group->contenders.count && j < group->gpus.count; j++)
-			gpus_add(discovery, &left_over, group->gpus.items[j]);
+		for (size_t j = 0; j < unpaired.count; j++)
+			gpus_add(discovery, &left_over, unpaired.items[j]);
 	}
 	keep_known_rails(&eligible);
 	return left_over;

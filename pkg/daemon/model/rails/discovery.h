@@ -14,7 +14,8 @@ struct candidate {
 	int reach;         /* how many GPUs have a NIC of this model among their nearest */
 	bool claimed;      /* a group of GPUs has considered it */
 	bool chosen;
-	const struct gpu *first_gpu; /* of the GPUs that it was chosen for */
+	const struct gpu
+		*first_gpu; /* of the GPUs that it was chosen for; its name follows from it */
 	struct rail rail;
 };
 
@@ -78,12 +79,22 @@ static inline void gpus_add(struct discovery *discovery, struct gpus *list, cons
 
 /* pairing.c */
 
+typedef int nearness_fn(const struct topology *topology, const struct gpu *gpu,
+			const struct function *function);
+
 struct groups groups_form(struct discovery *discovery, const struct gpus *gpus,
-			  const struct candidates *nics);
+			  const struct candidates *nics, nearness_fn *nearness);
 
 /* Gives every GPU a rail and every rail a GPU, both in order. */
 void pair_in_order(struct discovery *discovery, const struct gpus *gpus,
 		   const struct candidates *rails);
+
+/*
+ * Gives GPUs, the nearest first, those of their nearest rails that have no GPU yet. rivals are the
+ * rails and the NICs that could have been chosen instead. Returns the GPUs that got none.
+ */
+struct gpus pair_by_nearness(struct discovery *discovery, const struct gpus *gpus,
+			     const struct candidates *rails, const struct candidates *rivals);
 
 /* Gives each GPU its nearest rail, and of several the one that has the fewest GPUs. */
 void pair_with_nearest(struct discovery *discovery, const struct gpus *gpus,
@@ -92,6 +103,10 @@ void pair_with_nearest(struct discovery *discovery, const struct gpus *gpus,
 /* Says on each of the rails that the GPUs are equally near to all the rivals. */
 void note_tie(struct discovery *discovery, const struct gpus *gpus, const struct candidates *rivals,
 	      const struct candidates *rails);
+
+/* Marks each pair among these as a guess, for this reason, unless the two share a switch. */
+void note_guesses(struct discovery *discovery, const struct gpus *gpus,
+		  const struct candidates *rails, const char *reason);
 
 void rail_add_gpu(struct discovery *discovery, struct rail *rail, const struct gpu *gpu);
 

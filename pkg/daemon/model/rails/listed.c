@@ -162,28 +162,19 @@ static void pair_by_distance(struct discovery *discovery, const struct gpus *gpu
 			nics_add(discovery, &open, rails->items[i]);
 	}
 
-	struct groups groups = groups_form(discovery, gpus, &open);
+	struct groups groups = groups_form(discovery, gpus, &open, gpu_nearness);
+	struct gpus served = { 0 };
 
-	for (size_t i = 0; i < groups.count; i++) {
-		const struct group *group = &groups.items[i];
-		struct candidates unpaired = { 0 };
-		struct gpus served = { 0 };
-
-		for (size_t j = 0; j < group->gpus.count; j++) {
-			if (!has_better_nic(discovery, group->gpus.items[j], group, &all))
-				gpus_add(discovery, &served, group->gpus.items[j]);
+	for_each(group, groups.items, groups.count) {
+		for (size_t i = 0; i < group->gpus.count; i++) {
+			if (!has_better_nic(discovery, group->gpus.items[i], group, &all))
+				gpus_add(discovery, &served, group->gpus.items[i]);
 		}
-		for (size_t j = 0; j < group->nearest.count; j++) {
-			if (!group->nearest.items[j]->rail.gpu_count)
-				nics_add(discovery, &unpaired, group->nearest.items[j]);
-		}
-		if (!unpaired.count || !served.count) {
-			pair_with_nearest(discovery, &served, &group->nearest);
-			continue;
-		}
-		pair_in_order(discovery, &served, &unpaired);
-		note_tie(discovery, &served, &unpaired, &unpaired);
 	}
+
+	const struct gpus left_over = pair_by_nearness(discovery, &served, &open, &open);
+
+	pair_with_nearest(discovery, &left_over, &open);
 }
 
 int rails_from_list(struct discovery *discovery, struct rails *out, struct error *err)

@@ -4,13 +4,12 @@
 #include "pkg/base/pci.h"
 
 static struct group nearest_of(struct discovery *discovery, const struct gpu *gpu,
-			       const struct candidates *nics)
+			       const struct candidates *nics, nearness_fn *measure)
 {
 	struct group group = { .nearness = -1 };
 
 	for (size_t i = 0; i < nics->count; i++) {
-		int nearness =
-			gpu_nearness(discovery->inputs->topology, gpu, nics->items[i]->function);
+		int nearness = measure(discovery->inputs->topology, gpu, nics->items[i]->function);
 
 		if (nearness > group.nearness)
 			group = (struct group){ .nearness = nearness };
@@ -42,13 +41,13 @@ static int compare_groups(const void *a, const void *b)
 }
 
 struct groups groups_form(struct discovery *discovery, const struct gpus *gpus,
-			  const struct candidates *nics)
+			  const struct candidates *nics, nearness_fn *nearness)
 {
 	struct groups groups = { .items = arena_new(&discovery->scratch, struct group,
 						    gpus->count) };
 
 	for (size_t i = 0; nics->count && i < gpus->count; i++) {
-		struct group own = nearest_of(discovery, gpus->items[i], nics);
+		struct group own = nearest_of(discovery, gpus->items[i], nics, nearness);
 		size_t at = 0;
 
 		while (at < groups.count && !same_group(&groups.items[at], &own))
@@ -79,10 +78,41 @@ void pair_in_order(struct discovery *discovery, const struct gpus *gpus,
 		struct candidate *nic = rails->items[i * rails->count / pairs];
 		const struct gpu *gpu = gpus->items[i * gpus->count / pairs];
 
-		if (!nic->first_gpu)
-			nic->first_gpu = gpu;
 		rail_add_gpu(discovery, &nic->rail, gpu);
 	}
+}
+
+/* Those of the NICs that have no GPU, and are at least as near to the group as its nearest. */
+static struct candidates open_to(struct discovery *discovery, const struct group *group,
+				 const struct candidates *nics)
+{
+	struct candidates open = { 0 };
+
+	for (size_t i = 0; i < nics->count; i++) {
+		if (!nics->items[i]->rail.gpu_count &&
+		    gpu_nearness(discovery->inputs->topology, group->gpus.items[0],
+				 nics->items[i]->function) >= group->nearness)
+			nics_add(discovery, &open, nics->items[i]);
+	}
+	return open;
+}
+
+struct gpus pair_by_nearness(struct discovery *discovery, const struct gpus *gpus,
+			     const struct candidates *rails, const struct candidates *rivals)
+{
+	struct groups groups = groups_form(discovery, gpus, rails, gpu_nearness);
+	struct gpus left_over = { 0 };
+
+	for_each(group, groups.items, groups.count) {
+		const struct candidates open = open_to(discovery, group, rails);
+		const struct candidates open_rivals = open_to(discovery, group, rivals);
+
+		for (size_t i = 0; !open.count && i < group->gpus.count; i++)
+			gpus_add(discovery, &left_over, group->gpus.items[i]);
+		pair_in_order(discovery, &group->gpus, &open);
+		note_tie(discovery, &group->gpus, &open_rivals, &open);
+	}
+	return left_over;
 }
 
 static void pair_as_guests(struct discovery *discovery, const struct gpus *gpus,
@@ -107,10 +137,34 @@ static void pair_as_guests(struct discovery *discovery, const struct gpus *gpus,
 void pair_with_nearest(struct discovery *discovery, const struct gpus *gpus,
 		       const struct candidates *rails)
 {
-	struct groups groups = groups_form(discovery, gpus, rails);
+	struct groups groups = groups_form(discovery, gpus, rails, gpu_nearness);
 
 	for (size_t i = 0; i < groups.count; i++)
 		pair_as_guests(discovery, &groups.items[i].gpus, &groups.items[i].nearest);
+}
+
+void note_guesses(struct discovery *discovery, const struct gpus *gpus,
+		  const struct candidates *rails, const char *reason)
+{
+	for (size_t i = 0; i < rails->count; i++) {
+		const struct function *nic = rails->items[i]->function;
+		struct rail *rail = &rails->items[i]->rail;
+
+		for (size_t j = 0; j < gpus->count; j++) {
+			const struct gpu *gpu = gpus->items[j];
+
+			if (!rail_serves(rail, gpu) || rail_guess(rail, gpu) ||
+			    gpu_distance(discovery->inputs->topology, gpu, nic) <= DISTANCE_PXB)
+				continue;
+
+			const char *text = arena_printf(
+				discovery->arena, "the pairing of %s with GPU %s is a guess: %s",
+				nic->pci_address, gpu->pci_address, reason);
+
+			*arena_push(discovery->arena, rail->guesses, rail->guess_count) =
+				(struct guess){ gpu, text };
+		}
+	}
 }
 
 void note_tie(struct discovery *discovery, const struct gpus *gpus, const struct candidates *rivals,
@@ -135,4 +189,10 @@ void note_tie(struct discovery *discovery, const struct gpus *gpus, const struct
 		if (!rails->items[i]->rail.tie)
 			rails->items[i]->rail.tie = tie;
 	}
+
+	/* One GPU that gets all of them has left nothing to decide. */
+	if (gpus->count > 1 || rails->count < rivals->count)
+		note_guesses(discovery, gpus, rails,
+			     arena_printf(&discovery->scratch,
+					  "%zu ports are equally near to the GPU", rivals->count));
 }

@@ -41,13 +41,29 @@ const struct rail *rails_of(const struct rails *rails, const struct function *fu
 	return NULL;
 }
 
+bool rail_serves(const struct rail *rail, const struct gpu *gpu)
+{
+	for (size_t i = 0; rail && i < rail->gpu_count; i++) {
+		if (rail->gpus[i] == gpu)
+			return true;
+	}
+	return false;
+}
+
+const char *rail_guess(const struct rail *rail, const struct gpu *gpu)
+{
+	for (size_t i = 0; rail && i < rail->guess_count; i++) {
+		if (rail->guesses[i].gpu == gpu)
+			return rail->guesses[i].text;
+	}
+	return NULL;
+}
+
 const struct rail *rails_of_gpu(const struct rails *rails, const struct gpu *gpu)
 {
-	for (size_t i = 0; i < rails->count; i++) {
-		for (size_t j = 0; j < rails->items[i].gpu_count; j++) {
-			if (rails->items[i].gpus[j] == gpu)
-				return &rails->items[i];
-		}
+	for_each(rail, rails->items, rails->count) {
+		if (rail_serves(rail, gpu))
+			return rail;
 	}
 	return NULL;
 }

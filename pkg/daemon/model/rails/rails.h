@@ -28,7 +28,7 @@ int topology_parse(const char *bytes, size_t len, struct arena *arena, const str
 /* Whether the file places this device, or another function of the same card. */
 bool topology_places(const struct topology *topology, const char *pci_address);
 
-/* topology may be NULL. */
+/* To the card's Data Direct function if that is on the GPU's switch. topology may be NULL. */
 enum distance gpu_distance(const struct topology *topology, const struct gpu *gpu,
 			   const struct function *function);
 
@@ -40,6 +40,15 @@ struct rail_memory {
 	int rate_mbps; /* the best seen on an active port, or 0 */
 };
 
+#define GUESS_FIX                                                                                  \
+	"list the rails with the \"gpus\" of each, or name the provider's \"topologyFile\""
+
+/* One of a rail's GPUs, which might as well have been given another rail. */
+struct guess {
+	const struct gpu *gpu;
+	const char *text;
+};
+
 struct rail {
 	const char *name;
 	const char *pf_address;    /* NULL if a listed rail has never matched a PF */
@@ -48,6 +57,8 @@ struct rail {
 	int rate_mbps; /* as in struct rail_memory */
 	const struct gpu **gpus;
 	size_t gpu_count;
+	struct guess *guesses;
+	size_t guess_count;
 	const struct rail_config *setup; /* NULL for a rail that was found */
 	const char *tie;                 /* says which choice the tree could not decide, or NULL */
 	const char *problem;             /* why pf is NULL */
@@ -90,5 +101,11 @@ bool rail_awaits_vfs(const struct inventory *inventory, const struct rail *rail)
 /* Whether it will replace the rail's VFs with another number of them, once none is in use. */
 bool rail_awaits_resize(const struct inventory *inventory, const struct rail *rail);
 
-/* The GPU's own rail, or NULL. */
+/* Whether the GPU is one of the rail's. A GPU can have any number of rails. rail may be NULL. */
+bool rail_serves(const struct rail *rail, const struct gpu *gpu);
+
+/* A sentence that says that pairing the two was a guess, and why; or NULL. rail may be NULL. */
+const char *rail_guess(const struct rail *rail, const struct gpu *gpu);
+
+/* The first of the GPU's rails, or NULL. */
 const struct rail *rails_of_gpu(const struct rails *rails, const struct gpu *gpu);
