@@ -62,6 +62,14 @@ $(BUILD)/test/rdma-device-plugin-modelled: $(call objects,release,test/support/h
 
 test-node test-slow: $(BUILD)/test/rdma-device-plugin-modelled
 
+# Many nodes in one process, each claiming its number with the daemon's code.
+
+$(BUILD)/test/claimants: $(call objects,release,test/support/apiserver/claimants.c) \
+		$(BUILD)/release/libpkg.a
+	$(call link,$(DAEMON_LIBS))
+
+test-slow: $(BUILD)/test/claimants
+
 # The random walk: test-slow has a short one. Its CNI has the model without the sanitizers.
 
 WALK_CNI := $(BUILD)/test/rdma-cni-modelled-fast

@@ -66,6 +66,7 @@ static void poll_parts(evutil_socket_t none, short what, void *context)
 	refresh_poll(daemon);
 	daemon->frontend->poll(daemon->frontend);
 	persist_poll(daemon);
+	cluster_link_poll(daemon);
 	cni_server_poll(daemon);
 	publish_poll(daemon);
 	memlock_poll(daemon);
