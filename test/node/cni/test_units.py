@@ -279,3 +279,11 @@ def test_take_over_carries_no_setting_along_and_may_be_killed_at_any_step(
     pod.delete(ALL)
     pod.delete(ALL, ifname="net2")
     assert adapter.state() == before
+
+
+def test_more_links_than_one_attachment_has_are_refused_with_a_fix(runtime):
+    vfs = runtime.build(hosts.rail_host, rails=1, vfs=1).vfs
+    units = [unit(VFS, {"1": vfs[0], "2": vfs[0]}, deviceID=f"bundle-{n}") for n in range(17)]
+    with StandInDaemon(*units):
+        error = runtime.pod().refusal(ALL | {"deviceID": "bundle-0"})
+    assert "17 units" in error.message and "name the network once for each unit" in error.message

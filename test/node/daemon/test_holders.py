@@ -4,6 +4,7 @@ import pytest
 
 import cni
 import hosts
+from kubelet import wait_until
 from kubelet.pools import ETH, VFS, config, shared, sriov
 
 RAILS = [{"rail": rail, "ipam": cni.host_local(f"10.{rail}.0.0/24")} for rail in "12"]
@@ -88,3 +89,22 @@ def test_vf_that_is_in_no_bundle_is_only_left_out(node, runtime):
     node.write_config(config(sriov(allocation="bundle")))
     one, two = (pf.vfs[0].id for pf in node.host.pfs)
     assert f"made of {one}, {two}".split() in rows(node)
+
+
+def test_deleted_pod_is_shown_until_its_vf_is_back(node, runtime):
+    kubelet = node.start(config(sriov()))
+    node.wait_until_ready()
+    pod, network = kubelet.admit({VFS: 1}, name="gone"), cni.network(resourceName=VFS)
+    sandbox = runtime.pod(**pod.identity)
+    sandbox.add(network)
+    kubelet.start_pod(pod)
+    kubelet.delete(pod)
+    kubelet.run({VFS: [node.host.vfs[-1].id]}, name="next")
+
+    def gone():
+        return [each for each in node.inspect()["allocations"] if each.get("pod") == "default/gone"]
+
+    wait_until(lambda: all(each.get("released") for each in gone()), "the release")
+    assert [(each["function"], each["interface"]) for each in gone()] == [(*pod.ids(VFS), "net1")]
+    sandbox.delete(network)
+    wait_until(lambda: not gone(), "the VF's return")
