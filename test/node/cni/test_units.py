@@ -112,6 +112,7 @@ def test_named_once_it_attaches_every_unit(node, runtime, pool, vfs, quantity, e
 
 @WITH_AND_WITHOUT_LIST
 @pytest.mark.parametrize("times", [1, 2])
+@pytest.mark.slow
 def test_slots_of_two_containers_are_beside_their_own_gpus(node, runtime, times, saves):
     kubelet = start(node, runtime, sriov(allocation="gpu"))
     gpus = node.host.gpus
@@ -126,6 +127,7 @@ def test_slots_of_two_containers_are_beside_their_own_gpus(node, runtime, times,
 
 
 @WITH_AND_WITHOUT_LIST
+@pytest.mark.slow
 def test_named_for_each_unit_it_gives_what_one_gives_in_any_order(node, runtime, saves):
     kubelet = start(node, runtime, sriov(allocation="bundle"), rails=2)
     before = runtime.state()
@@ -251,6 +253,7 @@ def test_network_status_names_the_device_of_a_single_interface(node, runtime):
     "link, first, second",
     [("ether", {"vlan": 100, "trust": "on"}, {"vlan": 200}), ("infiniband", {}, {})],
 )
+@pytest.mark.slow
 def test_take_over_carries_no_setting_along_and_may_be_killed_at_any_step(
     modelled, link, first, second
 ):
