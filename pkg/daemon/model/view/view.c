@@ -1,5 +1,7 @@
 #include "pkg/daemon/model/view/view.h"
 
+#include "pkg/daemon/model/pools/place.h"
+
 struct shared {
 	int refcount;
 	struct inventory *inventory;
@@ -151,6 +153,13 @@ bool view_ignores(const struct view *view, const struct function *function)
 		}
 	}
 	return true;
+}
+
+const char *view_misalignment(const struct view *view, const struct held_function *held)
+{
+	const struct function *function = inventory_find(view->inventory, held->id);
+
+	return binding_misalignment(held, function ? rails_of(&view->rails, function) : NULL);
 }
 
 enum fault rail_fault(const struct view *view, const struct health *health, const struct rail *rail)

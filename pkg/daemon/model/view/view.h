@@ -60,5 +60,8 @@ struct strings functions_away(const struct inventory *inventory, struct arena *a
 /* True for a function that leads to no network, unless the config has named it. */
 bool view_ignores(const struct view *view, const struct function *function);
 
+/* As binding_misalignment, for the rail that the function is on in this view. */
+const char *view_misalignment(const struct view *view, const struct held_function *held);
+
 enum fault rail_fault(const struct view *view, const struct health *health,
 		      const struct rail *rail);
