@@ -21,8 +21,25 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The kubelet on {{ $labels.node }} is not watching {{ $labels.resource }}.
+      - alert: RdmaPoolEmpty
+        # A node with no RDMA port at all counts only if the pool is empty on every other node too.
+        expr: >-
+          rdma_pool_empty == 1 unless (
+            (rdma_pool_empty unless on (instance) rdma_port_stat_total)
+            and on (resource) rdma_pool_devices > 0
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.resource }} on {{ $labels.node }} has no devices: {{ $labels.cause }}."
+      - alert: RdmaVfCountDiffers
+        expr: rdma_rail_vfs_wanted != rdma_rail_vfs
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Rail {{ $labels.rail }} on {{ $labels.node }} does not have the {{ $value }} VFs of its numVfs. With resize set to whenIdle, it gets them when their last holder leaves.
       - alert: RdmaDevicesUnhealthy
-        expr: rdma_pool_unhealthy_devices > 0
+        expr: rdma_pool_unhealthy_devices{reason!="resizing"} > 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -100,7 +100,7 @@ metrics:
   dashboard:  # a ConfigMap for Grafana's sidecar
     enabled: false
     namespace: ""  # the release's
-    labels: {grafana_dashboard: "1"}
+    labels: {}  # grafana_dashboard: "1"
 
 # "helm test" runs rdma-check in a pod that holds one unit of this resource.
 test:

@@ -33,3 +33,21 @@ metadata:
 spec: {{- $.Files.Get "alerts.yaml" | nindent 2 }}
 {{- end }}
 {{- end }}
+{{- with .Values.metrics.dashboard }}
+{{- if .enabled }}
+{{- $dashboard := $.Files.Get "dashboard.json" }}
+{{- if eq $.Values.platform "openshift" }}
+  {{- /* OpenShift's monitoring overrides honorLabels, so it renames the workload's labels. */}}
+  {{- $dashboard = regexReplaceAll "([({]|, )(namespace|pod)\\b" $dashboard "${1}exported_${2}" }}
+{{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "rdma.name" $ }}.dashboard
+  namespace: {{ .namespace | default $.Release.Namespace | quote }}
+  labels: {{- merge (include "rdma.labels" $ | fromYaml) (.labels | default (dict "grafana_dashboard" "1")) | toYaml | nindent 4 }}
+data:
+  rdma-device-plugin.json: | {{- $dashboard | nindent 4 }}
+{{- end }}
+{{- end }}

@@ -1,11 +1,10 @@
 """What the chart renders and what it refuses."""
 
 import json
-import shutil
+import re
 import subprocess
 
 import pytest
-import yaml
 
 from chart import (
     CHART,
@@ -19,29 +18,15 @@ from chart import (
     preset,
     render,
 )
-from chart.cluster import cluster_of
+from chart.values import JOIN, pool, rail
 
 pytestmark = needs_helm
 
-JOIN = {"cni": {"join": True}, "ipam": {"nodeNetwork": "192.0.2.0/24"}}
-MONITORING = {"expose": True, "podMonitor": {"enabled": True}, "rules": {"enabled": True}}
 SHARED = {
     "default/roce-network": "rdma/rdma_shared_device_eth",
     "default/ipoib-network": "rdma/rdma_shared_device_ib",
 }
 THREE_RAILS = {"default/roce-network": "rdma/rdma_shared_device_eth_123"}
-
-
-def pool(name="a", **keys):
-    return {"resourceName": name, "mode": "sriov", **keys}
-
-
-def rail(name, pf):
-    return {"name": name, "selectors": {"pfNames": [pf]}}
-
-
-def on_multus(name, subnet, **keys):
-    return pool(name, mode="shared", subnet=subnet, multus={"name": name}, **keys)
 
 
 def resources_of(release):
@@ -97,54 +82,6 @@ def test_names(flag, expected):
     for each in release.all("NetworkAttachmentDefinition"):
         resource = each["metadata"]["annotations"]["k8s.v1.cni.cncf.io/resourceName"]
         assert resource == expected[f"default/{each['metadata']['name']}"]
-
-
-def test_the_name_and_the_subnets_follow_the_rail_list():
-    keys = {"rails": [{"rail": 7, "vlan": 70}]}
-    release = render(
-        WITH_MULTUS,
-        pools=[
-            pool(
-                rails=[3, 7],
-                appendRails=True,
-                subnet="10.0.255.0/24",
-                multus={"name": "n", "config": keys},
-            )
-        ],
-    )
-    assert release.config == {"pools": [pool("nvidia.com/a_37", rails=["3", "7"])]}
-    assert release.networks["default/n"]["rails"] == [
-        {
-            "rail": "3",
-            "ipam": {"type": "whereabouts", "range": "10.0.255.0/24", "range_start": "10.0.255.2"},
-        },
-        {
-            "rail": "7",
-            "ipam": {"type": "whereabouts", "range": "10.1.0.0/24", "range_start": "10.1.0.2"},
-            "vlan": 70,
-        },
-    ]
-
-
-def test_default_ipam_is_never_plain_host_local():
-    assert {each["ipam"]["type"] for each in render(WITH_MULTUS).networks.values()} == {
-        "whereabouts"
-    }
-    without_multus = [each["network"] for each in render(**JOIN).config["pools"]]
-    with_multus = list(render(WITH_MULTUS, ipam=JOIN["ipam"]).networks.values())
-    assert [each["ipam"]["nodeNetwork"] for each in without_multus + with_multus] == 6 * [
-        "192.0.2.0/24"
-    ]
-
-
-def test_the_nodes_network_is_found_only_if_it_holds_them_all(tmp_path):
-    def found(*addresses):
-        with cluster_of(tmp_path, addresses) as flags:
-            return render(*flags, cni={"join": True}).config["pools"][0]["network"]["ipam"]
-
-    assert found("198.51.100.7", "198.51.103.9")["nodeNetwork"] == "198.51.100.0/22"
-    with pytest.raises(Refused, match="ipam.nodeNetwork"):
-        found("198.51.100.7", "198.51.104.9")
 
 
 def test_least_privilege():
@@ -224,85 +161,6 @@ def test_each_node_is_in_exactly_one_group():
     }
 
 
-def test_exposed_metrics_are_scraped_and_probed_at_the_node_address():
-    release = render(metrics=MONITORING)
-    daemon = release.pod["containers"][0]
-    assert release.env["RDMA_DP_METRICS_ADDRESS"] == "[$(HOST_IP)]:19817"
-    assert "host" not in daemon["livenessProbe"]["httpGet"]
-    monitor = release.one("PodMonitor")["spec"]
-    assert monitor["podMetricsEndpoints"][0]["port"] == daemon["ports"][0]["name"]
-    labels = release.one("DaemonSet")["spec"]["template"]["metadata"]["labels"]
-    assert monitor["selector"]["matchLabels"].items() <= labels.items()
-
-
-@pytest.mark.skipif(not shutil.which("promtool"), reason="needs promtool: make deps-test")
-def test_alerts_fire_when_they_should(tmp_path):
-    rules = render(metrics=MONITORING).one("PrometheusRule")["spec"]
-    (tmp_path / "alerts.yaml").write_text(yaml.safe_dump(rules))
-    shutil.copy(PROJECT / "test/support/chart/alerts_test.yaml", tmp_path)
-    subprocess.run(["promtool", "check", "rules", "alerts.yaml"], cwd=tmp_path, check=True)
-    subprocess.run(["promtool", "test", "rules", "alerts_test.yaml"], cwd=tmp_path, check=True)
-
-
-REFUSALS = {
-    "typo": ({"pool": []}, "'pool'"),
-    "nested typo": ({"cni": {"bindir": "/x"}}, "bindir"),
-    "pool typo": ({"pools": [pool(alocation="gpu")]}, "alocation"),
-    "selector typo": ({"pools": [pool(selectors={"deviceIDs": ["101e"]})]}, "deviceIDs"),
-    "unquoted ID": ({"pools": [pool(selectors={"devices": [1017]})]}, "devices"),
-    "relative path": ({"kubeletRoot": "kubelet"}, "kubeletRoot"),
-    "both ways": (JOIN | {"pools": [pool(network={}, multus={"name": "n"})]}, "network"),
-    "network without join": ({"pools": [pool(network={"ipam": {}})]}, "join"),
-    "whereabouts without Multus": (
-        JOIN | {"pools": [pool(network={"ipam": {"type": "whereabouts"}})]},
-        "ipam",
-    ),
-    "whereabouts on a rail": (
-        JOIN | {"pools": [pool(network={"rails": [{"rail": 1, "ipam": {"type": "whereabouts"}}]})]},
-        "ipam",
-    ),
-    "unknown nodes": ({"cni": {"join": True}}, "ipam.nodeNetwork"),
-    "join on OpenShift": (JOIN | {"platform": "openshift"}, "join"),
-    "macvlan on OpenShift": (
-        {"platform": "openshift", "cni": {"oldNames": ["macvlan"]}},
-        "oldNames",
-    ),
-    "monitor of loopback": ({"metrics": {"podMonitor": {"enabled": True}}}, "expose"),
-    "same name": ({"pools": [pool("a"), pool("nvidia.com/a")]}, "nvidia.com/a is named twice"),
-    "overlap": ({"pools": [pool("a"), pool("b", rails=[1])]}, "overlap"),
-    "shared rail": ({"pools": [pool("a", rails=[1, 2]), pool("b", rails=["2"])]}, "overlap"),
-    "repeated rail": ({"rails": [rail(1, "a"), rail("1", "b")]}, '"1" is named twice'),
-    "two rails on a PF": ({"rails": [rail(1, "a"), rail(2, "a")]}, "the same PF"),
-    "unknown rail": ({"rails": [rail(1, "a")], "pools": [pool(rails=[2])]}, 'needs rail "2"'),
-    "no addresses": ({"pools": [pool(multus={"name": "n"})]}, "needs a subnet or an ipam"),
-    "overlapping subnets": (
-        {"pools": [on_multus("a", "10.0.0.0/24", rails=[1, 2]), on_multus("b", "10.0.1.128/25")]},
-        "overlaps 10.0.1.0/24",
-    ),
-    "small subnet": ({"ipam": JOIN["ipam"], "pools": [on_multus("a", "10.0.0.0/24")]}, "too small"),
-    "the nodes' subnet": (
-        {"ipam": JOIN["ipam"], "pools": [on_multus("a", "192.0.0.0/16")]},
-        "the nodes' network",
-    ),
-    "one network twice": (
-        {"pools": [on_multus("a", "10.0.0.0/24"), pool("b", multus={"name": "a"})]},
-        "network a is named twice",
-    ),
-    "one group twice": (
-        {"nodeGroups": [{"name": "a", "labelValue": "x"}, {"name": "b", "labelValue": "x"}]},
-        "b repeats",
-    ),
-    "unknown test": ({"test": {"resourceName": "rdma/x"}}, "not one of the pools"),
-}
-
-
-@pytest.mark.parametrize("values, message", REFUSALS.values(), ids=REFUSALS)
-def test_refusals(values, message):
-    with pytest.raises(Refused) as refusal:
-        render(WITH_MULTUS, **values)
-    assert message in str(refusal.value)
-
-
 def test_pools_that_are_apart_are_accepted():
     pools = [
         pool("a", rails=[1]),
@@ -324,6 +182,85 @@ def test_the_notes_and_the_test_pod_use_what_was_installed():
         assert container["command"] == ["/run/rdma/rdma-check"]
         networks = pod["metadata"]["annotations"]["k8s.v1.cni.cncf.io/networks"]
         assert networks == "default/sriovib-network"
+
+
+@pytest.mark.parametrize("name", sorted(set(PRESETS) - {"no-multus.yaml"}))
+def test_the_platforms_presets_set_memlock_and_attach_every_unit(name):
+    release = render(preset(name))
+    assert release.config["memlock"] == "unlimited"
+    assert host_paths(release.pod)["nri"] == "/var/run/nri"
+    assert {each["units"] for each in release.networks.values()} == {"all"}
+
+
+def test_only_memlock_mounts_the_runtimes_socket():
+    assert "nri" not in host_paths(render().pod)
+    assert "nri" in host_paths(render(pools=[pool(memlock="1Gi")]).pod)
+
+
+@pytest.mark.parametrize("enabled", [False, True])
+def test_only_the_daemon_gets_a_token(enabled):
+    pod = render(**JOIN, clusterApi={"enabled": enabled}).pod
+    holders = [
+        each["name"]
+        for each in pod["initContainers"] + pod["containers"]
+        if "serviceaccount" in json.dumps(each["volumeMounts"])
+    ]
+    assert holders == ["daemon"] * enabled
+    assert ("serviceAccountToken" in json.dumps(pod["volumes"])) == enabled
+    name = {"name": "RDMA_DP_NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
+    assert name in pod["containers"][0]["env"]
+
+
+def test_an_optional_pool_is_left_out_where_its_rails_are_not_listed():
+    release = render(preset("ecs-multirail.yaml"), rails=[rail(1, "a"), rail(2, "b")])
+    assert resources_of(release) == {"default/sriovib-network": "nvidia.com/sriovlegacy_12"}
+    assert len(release.config["pools"]) == 1
+
+
+def test_a_pool_has_a_network_for_each_tenant():
+    networks = [
+        {"name": "rdma", "namespace": "a", "subnet": "10.1.0.0/16", "config": {"vlan": 101}},
+        {"name": "rdma", "namespace": "b", "subnet": "10.2.0.0/16", "config": {"pkey": "0x15"}},
+        {"name": "rdma"},
+    ]
+    release = render(WITH_MULTUS, pools=[pool(subnet="10.3.0.0/16", multus=networks)])
+    assert {
+        name: (each["name"], each["ipam"]["range"], each.get("vlan"), each.get("pkey"))
+        for name, each in release.networks.items()
+    } == {
+        "a/rdma": ("a.rdma", "10.1.0.0/16", 101, None),
+        "b/rdma": ("b.rdma", "10.2.0.0/16", None, "0x15"),
+        "default/rdma": ("rdma", "10.3.0.0/16", None, None),
+    }
+    assert set(resources_of(release).values()) == {"nvidia.com/a"}
+    test = release.one("Pod", hook="test")["metadata"]["annotations"]
+    assert test["k8s.v1.cni.cncf.io/networks"] == "default/rdma"
+
+
+def test_the_test_pod_asks_only_for_what_its_namespace_may_have():
+    closed = pool("closed", namespaces=["tenant"], subnet="10.1.0.0/16", network={})
+    assert render(**JOIN, pools=[closed]).all("Pod", hook="test") == []
+    test = render(**JOIN, pools=[closed, pool("open", mode="shared")]).one("Pod", hook="test")
+    assert test["spec"]["containers"][0]["resources"]["limits"] == {"nvidia.com/open": 1}
+
+
+def test_helm_deletes_the_test_pod_if_it_prints_the_logs_first():
+    version = tuple(map(int, re.findall(r"\d+", helm("version", "--short"))[:2]))
+    policy = render().one("Pod", hook="test")["metadata"]["annotations"]
+    expected = ["before-hook-creation"] + ["hook-succeeded", "hook-failed"] * (version >= (4, 1))
+    assert policy["helm.sh/hook-delete-policy"].split(",") == expected
+
+
+def test_helm_template_gives_no_hook_that_kubectl_would_start():
+    release = render("--skip-tests", **JOIN, clusterApi={"enabled": True})
+    assert "helm.sh/hook" not in json.dumps(release.objects)
+
+
+def test_helm_template_does_not_drop_a_pools_network_in_silence():
+    pools = [pool(subnet="10.1.0.0/16", multus={"name": "n"})]
+    with pytest.raises(Refused, match="Set multus.enabled"):
+        render(pools=pools)
+    assert render(pools=pools, multus={"enabled": False}).networks == {}
 
 
 def test_the_manifests_have_not_drifted(tmp_path):

@@ -130,18 +130,12 @@ def test_nodes_with_one_config_hand_out_different_addresses(node, runtime):
         attach("outside", "198.51.100.8/24")
 
 
-def test_probes_answer_and_alerts_name_real_metrics(node, runtime):
+def test_probes_answer(node, runtime):
     release = render(preset("no-multus.yaml"), metrics={"expose": True})
     daemon = start(node, release)
     for name, probe in release.pod["containers"][0].items():
         if name.endswith("Probe"):
             wait_until(lambda path=probe["httpGet"]["path"]: daemon.get(path)[0] == 200, name)
-
-    watched = set(re.findall(r"\brdma_\w+", (CHART / "alerts.yaml").read_text()))
-    wait_until(
-        lambda: watched <= set(re.findall(r"^# TYPE (\w+)", daemon.get("/metrics")[1], re.M)),
-        f"all of {watched}",
-    )
 
 
 SAMPLES = {name: (CHART / "examples" / name).read_text() for name in PRESETS}

@@ -23,11 +23,18 @@ tests:
       - {series: 'rdma_gpu_bindings{instance="b",aligned="true"}', values: 8x20}
       - {series: 'rdma_sweep_failing{instance="a"}', values: 1x20}
       - {series: 'rdma_sweep_failing{instance="b"}', values: 0x20}
+      - {series: 'rdma_pool_unhealthy_devices{instance="b",resource="r",reason="resizing"}', values: 3x20}
+      - {series: 'rdma_pool_empty{instance="a",resource="e"}', values: 1x20}
+      - {series: 'rdma_rail_vfs{instance="a",rail="1"}', values: 4x20}
+      - {series: 'rdma_rail_vfs_wanted{instance="a",rail="1"}', values: 6x20}
+      - {series: 'rdma_rail_vfs{instance="b",rail="1"}', values: 6x20}
+      - {series: 'rdma_rail_vfs_wanted{instance="b",rail="1"}', values: 6x20}
+      - {series: 'rdma_rail_vfs{instance="b",rail="2"}', values: 4x20}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
         exp_samples:
-          - {labels: '{instance="a"}', value: 8}
+          - {labels: '{instance="a"}', value: 10}
   # An undo that keeps failing fires until it works. Devices that return a little late do not.
   - interval: 1m
     input_series:
@@ -42,3 +49,17 @@ tests:
             exp_annotations:
               summary: The sweep for orphaned attachments keeps failing on stuck, so VFs or addresses stay taken. The daemon's log names them.
       - {alertname: RdmaSweepFailing, eval_time: 17m, exp_alerts: []}
+  # A pool is empty on a node that has adapters, and on one that has none. A third node has its devices.
+  - interval: 1m
+    input_series:
+      - {series: 'rdma_pool_empty{instance="a",node="a",resource="r",cause="vendor 8086 is not in vendors"}', values: 1x20}
+      - {series: 'rdma_port_stat_total{instance="a"}', values: 0x20}
+      - {series: 'rdma_pool_empty{instance="b",node="b",resource="r",cause="no RDMA device"}', values: 1x20}
+      - {series: 'rdma_pool_devices{instance="c",resource="r",health="healthy"}', values: 4x20}
+    alert_rule_test:
+      - alertname: RdmaPoolEmpty
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {instance: a, node: a, resource: r, cause: vendor 8086 is not in vendors, severity: warning}
+            exp_annotations:
+              summary: "r on a has no devices: vendor 8086 is not in vendors."
