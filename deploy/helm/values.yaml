@@ -33,8 +33,8 @@ topology: ""
 pools: []
 
 # The locked-memory limit of containers that hold any pool, set through NRI: unlimited, or a size
-# such as 64Gi. A pool's own memlock comes first. "" leaves the runtime's limit.
-memlock: ""
+# such as 64Gi. A pool's own memlock comes first. false leaves the runtime's limit.
+memlock: false
 
 # Nodes whose label nodeGroupLabel has a group's labelValue get that group's rails and topology.
 #   - {name: h200, labelValue: hgx-h200, rails: [...]}

@@ -49,7 +49,21 @@ where nothing keeps their addresses apart.
 {{- else if not $ipam.ranges -}}
   {{- fail (printf "%s: an ipam of type rdma-cni needs ranges, fromHost or slaac" $where) -}}
 {{- end -}}
+{{- $earlier := list -}}
 {{- range $ipam.ranges -}}
+  {{- $subnet := .subnet -}}
+  {{- $prefix := include "rdma.prefix" (list $where $subnet) -}}
+  {{- range $earlier -}}
+    {{- if include "rdma.overlap" (list . $prefix) -}}
+      {{- fail (printf "%s: subnet %s overlaps %s" $where $subnet (include "rdma.cidr" .)) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- $earlier = append $earlier $prefix -}}
+  {{- range .exclude -}}
+    {{- if not (hasPrefix $prefix (include "rdma.prefixOrNothing" (ternary . (include "rdma.hostCidr" .) (contains "/" .)))) -}}
+      {{- fail (printf "%s: exclude: %q is not an address or a CIDR within %s" $where . $subnet) -}}
+    {{- end -}}
+  {{- end -}}
   {{- $range := dict "network" (first $) "where" $where "range" . "routed" (has "routed" $keys) "nodeNetwork" $ipam.nodeNetwork -}}
   {{- include (ternary "rdma.checkTable" "rdma.checkNumberedBlocks" (hasKey . "nodes")) $range -}}
 {{- end -}}
@@ -77,14 +91,15 @@ where nothing keeps their addresses apart.
 {{- else if not (include "rdma.clusterApi" .network.root) -}}
   {{- fail (printf "%s: nodes need numbers to share out %s. Set clusterApi.enabled=true, or a nodeNetwork." .where $subnet) -}}
 {{- end -}}
-{{- if .routed -}}
-  {{- $size := int (print "0b1" (repeat (min $blockBits 32 | int) "0")) -}}
-  {{- $gateway := dig "gatewayIndex" 1 .range | int -}}
-  {{- $last := sub $size (ternary 2 1 (and (gt $size 2) (hasPrefix "4" $prefix))) -}}
-  {{- if lt $size 2 -}}
-    {{- fail (printf "%s: a node's block of %s is too small for a pod and its gateway" .where $subnet) -}}
-  {{- else if or (gt $gateway $last) (and (gt $size 2) (not $gateway)) -}}
-    {{- fail (printf "%s: gatewayIndex %d is not a usable address of a block of %d" .where $gateway $size) -}}
+{{- if and .routed (not $blockBits) -}}
+  {{- fail (printf "%s: a node's block of %s is too small for a pod and its gateway" .where $subnet) -}}
+{{- else if hasKey .range "gatewayIndex" -}}
+  {{- $size := int (print "0b1" (repeat (ternary $blockBits $hostBits .routed | min 32 | int) "0")) -}}
+  {{- $gateway := int .range.gatewayIndex -}}
+  {{- /* Only a link of two addresses has none of its own, and none for broadcast. */ -}}
+  {{- $isBroadcast := and (eq (add1 $gateway) $size) (hasPrefix "4" $prefix) -}}
+  {{- if or (ge $gateway $size) (and (gt $size 2) (or (not $gateway) $isBroadcast)) -}}
+    {{- fail (printf "%s: gatewayIndex %d is not a usable address of a link that has %d" .where $gateway $size) -}}
   {{- end -}}
 {{- end -}}
 {{- $cut := list .network.where .range .routed .nodeNetwork | toJson -}}

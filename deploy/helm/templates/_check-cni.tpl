@@ -156,7 +156,7 @@
 {{- define "rdma.expectSysctl" -}}
 {{- $fits := kindIs "map" (last .) -}}
 {{- range $key, $value := ternary (last .) dict $fits -}}
-  {{- $fits = and $fits (regexMatch "^net\\.ipv[46]\\.(conf|neigh)\\.IFNAME\\.[a-z0-9_]+$" $key) (regexMatch "^(\".+\"|-?[0-9]+)$" (toJson $value)) -}}
+  {{- $fits = and $fits (regexMatch "^net[./]ipv[46][./](conf|neigh)[./]IFNAME[./][a-z0-9_]+$" $key) (regexMatch "^(\"[0-9a-fA-F:-]+\"|-?[0-9]+)$" (toJson $value)) -}}
 {{- end -}}
 {{- if or (not $fits) (gt (len (last .)) 64) -}}
   up to 64 of the interface's own settings, such as {"net.ipv4.conf.IFNAME.arp_filter": 1}

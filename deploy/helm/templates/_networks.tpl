@@ -23,6 +23,9 @@
     {{- $_ := set $.model.networks $id $config -}}
     {{- $_ := set $.model.networksOf $.pool.resourceName (append (dig $.pool.resourceName list $.model.networksOf) $id) -}}
   {{- end -}}
+  {{- if not (or (eq .pool.mode "shared") (hasKey .pool "multusNetworks")) -}}
+    {{- $_ := set .pool "multusNetworks" (get .model.networksOf .pool.resourceName) -}}
+  {{- end -}}
 {{- else if and .pool.multus .root.Values.pools (eq (toString .root.Values.multus.enabled) "auto") -}}
   {{- if not (include "rdma.seesCluster" .root) -}}
     {{- fail (printf "%s has a Multus network, and Helm cannot see whether the cluster has Multus. Set multus.enabled to true, or to false to leave the networks out." $where) -}}

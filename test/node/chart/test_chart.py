@@ -233,6 +233,7 @@ def test_a_pool_has_a_network_for_each_tenant():
         "default/rdma": ("rdma", "10.3.0.0/16", None, None),
     }
     assert set(resources_of(release).values()) == {"nvidia.com/a"}
+    assert release.config["pools"][0]["multusNetworks"] == ["a/rdma", "b/rdma", "default/rdma"]
     test = release.one("Pod", hook="test")["metadata"]["annotations"]
     assert test["k8s.v1.cni.cncf.io/networks"] == "default/rdma"
 

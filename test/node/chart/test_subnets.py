@@ -30,7 +30,9 @@ def test_the_name_and_the_subnets_follow_the_rail_list():
             )
         ],
     )
-    assert release.config == {"pools": [pool("nvidia.com/a_37", rails=["3", "7"])]}
+    assert release.config == {
+        "pools": [pool("nvidia.com/a_37", rails=["3", "7"], multusNetworks=["default/n"])]
+    }
     assert release.networks["default/n"]["rails"] == [
         {
             "rail": "3",
