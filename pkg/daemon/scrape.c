@@ -101,7 +101,7 @@ static void answer(const struct daemon *daemon, struct http_request *request, co
 		metrics_of_pools(&daemon->view->pools, &body);
 		add_registration(daemon, &body);
 		metrics_of_rails(daemon->view, &daemon->health, &body);
-		metrics_of_bindings(&daemon->view->pools, &daemon->allocations, &body);
+		metrics_of_bindings(daemon->view, &daemon->allocations, &body);
 	}
 	text_printf(&body, "%s%s", text_str(&daemon->scraper->verdicts), counters);
 	http_reply(request, HTTP_OK, text_str(&body));

@@ -192,15 +192,18 @@ static const char *use_key(const char *pod_uid, const char *function, struct are
 }
 
 /* A new object that says, by use_key, why a function is not beside its container's GPU. */
-static json_t *misalignments(const struct allocations *table, struct arena *arena)
+static json_t *misalignments(const struct view *view, const struct allocations *table,
+			     struct arena *arena)
 {
 	json_t *notes = must(json_object());
 
 	for_each(row, table->rows, table->count) {
 		for_each(function, (*row)->functions, (*row)->function_count) {
-			if (function->note && !str_eq(function->note, NOTE_NO_GPU))
+			const char *note = view_misalignment(view, function);
+
+			if (note && !str_eq(note, NOTE_NO_GPU))
 				json_put_brief(notes, use_key((*row)->pod_uid, function->id, arena),
-					       function->note);
+					       note);
 		}
 	}
 	return notes;
@@ -233,7 +236,7 @@ static void describe_holding(const struct holding *holding, const json_t *notes,
 static void describe_allocations(const struct status_inputs *in, json_t *status)
 {
 	scoped(arena) struct arena arena = { 0 };
-	scoped(json) json_t *notes = misalignments(in->table, &arena);
+	scoped(json) json_t *notes = misalignments(in->view, in->table, &arena);
 	const struct holding_inputs inputs = { .table = in->table,
 					       .journal = in->journal,
 					       .inventory = in->view->inventory,

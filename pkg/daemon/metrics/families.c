@@ -90,14 +90,13 @@ void metrics_of_rails(const struct view *view, const struct health *health, stru
 	}
 }
 
-void metrics_of_bindings(const struct pools *pools, const struct allocations *table,
-			 struct text *out)
+void metrics_of_bindings(const struct view *view, const struct allocations *table, struct text *out)
 {
 	const char *name = "rdma_gpu_bindings";
 
 	metric_family(out, name, "gauge",
 		      "Functions bound to a container's GPU, on that GPU's rail or off it.");
-	for_each(pool, pools->items, pools->count) {
+	for_each(pool, view->pools.items, view->pools.count) {
 		const char *resource = pool->config->resource_name;
 		size_t aligned = 0, others = 0;
 
@@ -108,7 +107,7 @@ void metrics_of_bindings(const struct pools *pools, const struct allocations *ta
 				continue;
 			for_each(function, row->functions, row->function_count) {
 				if (function->gpu && !function->inherited)
-					*(function->note ? &others : &aligned) +=
+					*(view_misalignment(view, function) ? &others : &aligned) +=
 						function->unit ? 1 : row->ids.count;
 			}
 		}

@@ -6,6 +6,6 @@
 
 void metrics_of_pools(const struct pools *pools, struct text *out);
 void metrics_of_rails(const struct view *view, const struct health *health, struct text *out);
-void metrics_of_bindings(const struct pools *pools, const struct allocations *table,
+void metrics_of_bindings(const struct view *view, const struct allocations *table,
 			 struct text *out);
 void metrics_of_findings(const struct findings *findings, struct text *out);
