@@ -58,7 +58,7 @@ void scan_software_rdma(struct scan *scan);
 void scan_gpu(struct scan *scan, int dir, const char *address, int pci_class);
 
 /* Notes the device in dir if it is the DMA function of a Data Direct card. */
-void scan_dma_function(struct scan *scan, int dir, const char *address, int pci_class);
+void scan_dma_function(struct scan *scan, int dir, const char *address);
 
 /* The DMA function of the card whose PF is in dir, or NULL. */
 const struct dma_function *scan_data_direct(struct scan *scan, int dir);

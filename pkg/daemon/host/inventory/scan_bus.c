@@ -69,7 +69,7 @@ static void scan_bus_device(struct scan *scan, const struct bus *bus, struct pci
 
 	if (!is_network(dir, pci_class)) {
 		scan_gpu(scan, dir, device->address, pci_class);
-		scan_dma_function(scan, dir, device->address, pci_class);
+		scan_dma_function(scan, dir, device->address);
 		return;
 	}
 

@@ -9,12 +9,11 @@
 
 #define CARD_KEYWORD "V3"
 
-enum { BASE_CLASS_PERIPHERAL = 0x08, VENDOR_MELLANOX = 0x15b3, DEVICE_DATA_DIRECT = 0x2100 };
+enum { VENDOR_MELLANOX = 0x15b3, DEVICE_DATA_DIRECT = 0x2100 };
 
-void scan_dma_function(struct scan *scan, int dir, const char *address, int pci_class)
+void scan_dma_function(struct scan *scan, int dir, const char *address)
 {
-	if (pci_class >> 16 != BASE_CLASS_PERIPHERAL ||
-	    sysfs_number(dir, "vendor", 16, 0) != VENDOR_MELLANOX ||
+	if (sysfs_number(dir, "vendor", 16, 0) != VENDOR_MELLANOX ||
 	    sysfs_number(dir, "device", 16, 0) != DEVICE_DATA_DIRECT)
 		return;
 

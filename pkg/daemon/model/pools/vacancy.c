@@ -66,10 +66,13 @@ const char *why_no_member(struct draft *draft, struct pool *pool, const struct r
 				    only->problem);
 	for (int with_rdma = 1; with_rdma >= 0; with_rdma--) {
 		for_each(function, inventory->functions, inventory->function_count) {
+			if ((function->rdma_count > 0) != with_rdma ||
+			    (function->pf && !(pool->config->kinds & 1U << function->kind)))
+				continue;
+
 			const struct rail *rail = rail_in_pool(draft, pool, function);
 
-			if ((function->rdma_count > 0) == with_rdma &&
-			    is_in_scope(pool, only, rail))
+			if (is_in_scope(pool, only, rail))
 				weigh(draft, pool, function, rail, &nearest);
 		}
 	}
