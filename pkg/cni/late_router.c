@@ -56,17 +56,26 @@ bool late_router_fork(const struct apply *apply)
 	return child == 0;
 }
 
-static bool is_still_attached(const struct preflight *preflight)
+/* Another attachment may have taken a spare link over since the last look. */
+static bool is_still_attached(struct apply *apply)
 {
+	const struct preflight *preflight = apply->preflight;
 	const struct record *own = preflight->record;
 	scoped(arena) struct arena arena = { 0 };
 	struct record stored;
 	struct error ignored;
 
-	return journal_read(preflight->journal_dir, own->key, &arena, &stored, &ignored) == 0 &&
-	       stored.state == RECORD_ATTACHED &&
-	       stored.netns_identity.inode == own->netns_identity.inode &&
-	       stored.netns_identity.cookie == own->netns_identity.cookie;
+	if (journal_read(preflight->journal_dir, own->key, &arena, &stored, &ignored) < 0 ||
+	    stored.state != RECORD_ATTACHED || stored.link_count != own->link_count ||
+	    stored.netns_identity.inode != own->netns_identity.inode ||
+	    stored.netns_identity.cookie != own->netns_identity.cookie)
+		return false;
+	for (size_t i = 0; i < own->link_count; i++) {
+		own->links[i].slaac &= stored.links[i].slaac;
+		if (!stored.links[i].address_count)
+			apply->results[i].lease.address_count = 0;
+	}
+	return true;
 }
 
 static int take_advertisements(struct apply *apply, struct error *err)
@@ -97,7 +106,7 @@ static int look(struct apply *apply, struct error *err)
 
 	if (lock < 0)
 		return lock == -EAGAIN ? 0 : lock;
-	if (!is_still_attached(preflight))
+	if (!is_still_attached(apply))
 		return error_set(err, -ENOENT, "it is no longer attached");
 	if (sandbox_open(record, NULL, preflight->host, preflight->pod, err) < 0)
 		return err->code;
