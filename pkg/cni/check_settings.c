@@ -83,3 +83,33 @@ int check_settings(struct netns *pod, const struct link *link, const struct link
 		return err->code;
 	return check_sysctls(pod, link, settings, err);
 }
+
+static bool sets_gateway(const struct link_settings *settings, const struct ip *gateway)
+{
+	return ip_eq(&settings->gateways[0], gateway) || ip_eq(&settings->gateways[1], gateway);
+}
+
+static bool has_configured_gateway(const json_t *address, const struct network *network)
+{
+	struct ip gateway;
+
+	if (!ip_parse(json_text_at(address, "gateway"), &gateway))
+		return false;
+	for_each(entry, network->rails, network->rail_count) {
+		if (sets_gateway(&entry->settings, &gateway))
+			return true;
+	}
+	return sets_gateway(&network->top, &gateway);
+}
+
+json_t *check_result_for_ipam(const json_t *prev_result, const struct network *network)
+{
+	json_t *result = json_deep_copy(prev_result);
+	json_t *addresses = json_object_get(result, "ips");
+
+	for (size_t i = json_array_size(addresses); i-- > 0;) {
+		if (has_configured_gateway(json_array_get(addresses, i), network))
+			json_array_remove(addresses, i);
+	}
+	return result;
+}

@@ -178,6 +178,23 @@ static void an_ipoib_child_names_its_parent_key_and_mode(void **state)
 	assert_int_equal(nla_get_u16(below(data, IFLA_IPOIB_UMCAST)), 1);
 }
 
+static void an_ipvlans_mode_is_16_bits_wide(void **state)
+{
+	const struct link_child child = { .name = "net1",
+					  .parent_index = PF_INDEX,
+					  .mode = IPVLAN_MODE_L3S };
+	scoped(message) struct nl_msg *message = link_ipvlan_message(&child);
+	struct nlattr *info = top(message, IFLA_LINKINFO);
+	struct nlattr *mode = below(below(info, IFLA_INFO_DATA), IFLA_IPVLAN_MODE);
+
+	(void)state;
+	assert_string_equal(nla_get_string(below(info, IFLA_INFO_KIND)), "ipvlan");
+	assert_int_equal(nla_get_u32(top(message, IFLA_LINK)), PF_INDEX);
+	assert_null(top(message, IFLA_ADDRESS));
+	assert_int_equal(nla_len(mode), 2);
+	assert_int_equal(nla_get_u16(mode), IPVLAN_MODE_L3S);
+}
+
 static void an_rdma_move_carries_no_name(void **state)
 {
 	scoped(message) struct nl_msg *message = rdma_move_message(4, 17);
@@ -229,6 +246,7 @@ int main(void)
 		cmocka_unit_test(guids_go_one_a_message_in_host_order),
 		cmocka_unit_test(a_vf_is_found_by_its_number_in_a_long_reply),
 		cmocka_unit_test(an_ipoib_child_names_its_parent_key_and_mode),
+		cmocka_unit_test(an_ipvlans_mode_is_16_bits_wide),
 		cmocka_unit_test(an_rdma_move_carries_no_name),
 		cmocka_unit_test(hardware_addresses_are_read_in_each_spelling),
 		cmocka_unit_test(networks_end_at_any_bit),

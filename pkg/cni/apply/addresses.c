@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "pkg/base/clock.h"
 #include "pkg/base/document.h"
 #include "pkg/cni/apply/apply.h"
 #include "pkg/cni/apply/routing.h"
@@ -36,6 +37,24 @@ int apply_routing(const struct apply *apply, size_t position, struct error *err)
 	return netlink_batch_send(&apply->preflight->pod->route, &batch, err);
 }
 
+/* A gateway that answers no ARP is known only by the host's static entry. */
+static void queue_host_neighbours(const struct apply *apply, size_t position,
+				  struct netlink_batch *batch)
+{
+	const struct record_link *saved = &apply->preflight->record->links[position];
+
+	for_each(replay, saved->netdev.replays.items, saved->netdev.replays.count) {
+		struct nl_msg *request =
+			replay_stage(replay) == REPLAY_NEIGHBOUR && replay->links.count == 1
+				? replay_message(replay, &apply->in_pod[position].index, clock_ms())
+				: NULL;
+
+		if (request)
+			netlink_batch_add(batch, request, 0, "%s: cannot add %s", saved->ifname,
+					  replay_describe(replay, &batch->arena));
+	}
+}
+
 static void queue_link(const struct apply *apply, size_t position, struct netlink_batch *batch)
 {
 	const struct result_link *link = &apply->results[position];
@@ -48,6 +67,8 @@ static void queue_link(const struct apply *apply, size_t position, struct netlin
 	netlink_batch_add(batch, link_change_message(index, &(struct link_change){ .up = true }), 0,
 			  "%s: cannot set the link up", link->ifname);
 	queue_routing(apply, position, batch);
+	if (plan_address_source(&apply->preflight->plan->links[position]) == IPAM_FROM_HOST)
+		queue_host_neighbours(apply, position, batch);
 }
 
 int apply_addresses(struct apply *apply, struct error *err)

@@ -27,6 +27,15 @@ static bool shares_any(const struct saved_netdev *saved)
 	return false;
 }
 
+static bool has_stage(const struct replays *replays, enum replay_stage stage)
+{
+	for_each(replay, replays->items, replays->count) {
+		if (replay_stage(replay) == stage)
+			return true;
+	}
+	return false;
+}
+
 static void inherit_from(const struct record *record, const char *name, struct arena *arena,
 			 struct replays *out)
 {
@@ -69,22 +78,23 @@ static struct replays inherit(const char *journal_dir, const char *name, struct 
 
 /* The journal is read on both sides of the listing, since the other link may be coming or going. */
 int host_setup_save(struct netlink *route, const char *journal_dir, const struct link *link,
-		    bool may_share, struct arena *arena, struct saved_netdev *saved,
-		    struct error *err)
+		    bool is_vf, struct arena *arena, struct saved_netdev *saved, struct error *err)
 {
 	struct replays inherited[2] = { 0 };
 
-	if (may_share)
+	if (!is_vf)
 		inherited[0] = inherit(journal_dir, link->name, arena);
 	if (replays_of_link(route, link, arena, &saved->replays, err) < 0)
 		return err->code;
-	if (may_share || shares_any(saved))
+	if (!is_vf || has_stage(&saved->replays, REPLAY_DIRECT_ROUTE) ||
+	    has_stage(&saved->replays, REPLAY_INDIRECT_ROUTE))
 		inherited[1] = inherit(journal_dir, link->name, arena);
 	for_each(list, inherited, ARRAY_SIZE(inherited)) {
 		for_each(replay, list->items, list->count)
 			replays_merge(&saved->replays, replay, arena);
 	}
-	saved->sysctls = sysctls_changed(link->name, arena);
+	if (!is_vf || link->up || saved->replays.count)
+		saved->sysctls = sysctls_changed(link->name, arena);
 	return 0;
 }
 
@@ -168,15 +178,6 @@ void host_setup_keep_shared(struct netlink *route, const char *journal_dir,
 		if (lock >= 0 && replay->links.count > 1 && play(&player, replay, &why) < 0)
 			log_debug("without %s: %s", saved->name, why.text);
 	}
-}
-
-static bool has_stage(const struct replays *replays, enum replay_stage stage)
-{
-	for_each(replay, replays->items, replays->count) {
-		if (replay_stage(replay) == stage)
-			return true;
-	}
-	return false;
 }
 
 static void await_carrier(const struct player *player)

@@ -6,10 +6,12 @@
 
 #include "pkg/common/journal/record.h"
 
-/* With may_share, it also looks in the journal for routes that the link shares with lent ones. */
+/*
+ * It also looks in the journal for routes that the link shares with lent ones. A VF that the host
+ * does not use is spared that, and its sysctls, which take hundreds of system calls.
+ */
 int host_setup_save(struct netlink *route, const char *journal_dir, const struct link *link,
-		    bool may_share, struct arena *arena, struct saved_netdev *saved,
-		    struct error *err);
+		    bool is_vf, struct arena *arena, struct saved_netdev *saved, struct error *err);
 
 /* Once the link has left: gives the host's multipath routes back to its other links. Only logs. */
 void host_setup_keep_shared(struct netlink *route, const char *journal_dir,

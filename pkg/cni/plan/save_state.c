@@ -23,7 +23,6 @@ static int save_master(const struct subject *subject, struct error *err)
 	return 0;
 }
 
-/* A node has many VFs and hardly routes through them, so they spare themselves the journal. */
 static int save_host_setup(const struct subject *subject, const struct nic *nic, struct error *err)
 {
 	const struct preflight *preflight = subject->preflight;
@@ -32,7 +31,7 @@ static int save_host_setup(const struct subject *subject, const struct nic *nic,
 
 	if (save_master(subject, err) < 0 ||
 	    host_setup_save(&preflight->host->route, preflight->journal_dir, &subject->site->link,
-			    !nic || !nic_find_pf(nic, &pf), preflight->arena, saved, err) < 0)
+			    nic && nic_find_pf(nic, &pf), preflight->arena, saved, err) < 0)
 		return err->code;
 	for_each(replay, saved->replays.items, saved->replays.count) {
 		if (replay_stage(replay) != REPLAY_ADDRESS)

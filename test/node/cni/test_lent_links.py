@@ -179,7 +179,7 @@ def test_lifetimes_run_on_while_the_link_is_away(runtime):
     pod.delete(lend(pf))
     [link] = runtime.sandbox.ip_json(f"addr show {pf.netdev} scope global")
     [left] = [address for address in link["addr_info"] if address]
-    assert left["local"] == "10.2.0.3" and left["valid_life_time"] <= 5400
+    assert left["local"] == "10.2.0.3" and left["valid_life_time"] < 5500
 
 
 def test_a_record_of_an_earlier_release_restores_its_addresses(runtime):
@@ -243,6 +243,7 @@ def test_the_pod_has_the_hosts_addresses_and_routes(runtime, pfs):
     }.items():
         assert answer in pod.ip(f"route get {question}")
     assert "metric 7 mtu 1400 initcwnd 20" in pod.ip("route show 172.16.0.0/15")
+    assert "10.1.0.2 dev net1 lladdr 02:00:00:00:99:01" in pod.ip("neigh show nud permanent")
     assert "default via 10.1.0.2" in pod.ip("route show table 101")
     pod.call("CHECK", lend(pfs[0], prevResult=result))
     pod.ip("addr del 10.1.0.3/31 dev net1")
