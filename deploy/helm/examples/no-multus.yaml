@@ -3,7 +3,8 @@
 cni:
   join: true
 ipam:
-  nodeNetwork: 192.0.2.0/24  # replace with the CIDR that holds the nodes' addresses
+  # Replace it with the CIDR that holds the nodes' addresses, or with "" where clusterApi is on.
+  nodeNetwork: 192.0.2.0/24
 pools:
   - resourceName: sriovlegacy
     mode: sriov

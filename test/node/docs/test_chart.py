@@ -1,5 +1,6 @@
-"""The examples and tables of docs/install.md, models.md and naming.md."""
+"""The examples and tables of docs/install.md, models.md, tenants.md and naming.md."""
 
+import json
 import os
 import re
 import shlex
@@ -21,7 +22,9 @@ COMMANDS = [shlex.split(line) for block in examples("sh") for line in block.spli
 @pytest.mark.parametrize("words", [each for each in COMMANDS if each[0] == "helm"], ids=" ".join)
 def test_helm_commands(words, monkeypatch):
     monkeypatch.chdir(PROJECT)
-    assert "kind: DaemonSet" in helm(*words[1:], "--dry-run=client")
+    # What a new release gets where Helm sees the cluster.
+    chosen = "--set=clusterApi.enabled=true,ipam.type=rdma-cni"
+    assert "kind: DaemonSet" in helm(*words[1:], chosen, "--dry-run=client")
 
 
 def test_install_cni_commands(tmp_path):
@@ -37,13 +40,18 @@ def test_the_crio_snippet():
     assert tomllib.loads(snippet)["crio"]["runtime"]["default_ulimits"] == ["memlock=-1:-1"]
 
 
+def test_the_shim_is_one_that_the_network_operator_takes_for_whereabouts():
+    (shim,) = [json.loads(each) for each in examples("json") if "rawCNIConfig" in each]
+    assert json.loads(shim["rawCNIConfig"])["ipam"]["type"] == "whereabouts"
+
+
 def test_every_value_is_documented():
     for key in yaml.safe_load((CHART / "values.yaml").read_text()):
         assert re.search(rf"`{key}[`.]|^{key}:", INSTALL, re.M), key
 
 
 def test_every_host_mount_is_justified():
-    pod = render().pod
+    pod = render(memlock="unlimited").pod
     mounts = {each["name"]: each for each in pod["containers"][0]["volumeMounts"]}
     access = {name: "read" if each.get("readOnly") else "write" for name, each in mounts.items()}
     assert dict(re.findall(r"^\| `(/\S+)` \| (\w+) \|", INSTALL, re.M)) == {
