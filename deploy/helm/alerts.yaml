@@ -61,7 +61,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} of {{ $labels.resource }} on {{ $labels.node }} are not on their GPU's rail."
+          summary: "{{ $value }} of {{ $labels.resource }} on {{ $labels.node }} are not known to be beside their GPU."
       - alert: RdmaSweepFailing
         expr: rdma_sweep_failing == 1
         for: 10m

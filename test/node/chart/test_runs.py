@@ -12,7 +12,7 @@ import yaml
 import cni
 import hosts
 from chart import CHART, PRESETS, WITH_MULTUS, examples, needs_helm, preset, render
-from kubelet import BIN, DAEMON, wait_until
+from kubelet import BIN, DAEMON, StartError, wait_until
 
 pytestmark = needs_helm
 
@@ -46,9 +46,9 @@ def start(node, release):
     return node.start_program([DAEMON], env)
 
 
-def admit(node, runtime, resource):
+def admit(node, runtime, resource, quantity=1):
     node.kubelet.wait_for(resource)
-    held = node.kubelet.admit({resource: 1})
+    held = node.kubelet.admit({resource: quantity})
     return held, cni.Pod(runtime, "pod", **held.identity)
 
 
@@ -85,6 +85,43 @@ def test_a_multus_network_attaches(node, runtime, flag, network, expected):
     assert addresses(pod) == [f"{address}/16" for address in expected]
     pod.delete(delegate)
     assert runtime.state() == before
+
+
+@pytest.mark.parametrize(
+    "name, network, interfaces",
+    [
+        ("ecs.yaml", "sriovib-network", "net1 net1r2"),
+        ("ecs.yaml", "roce-network", "net1 net1r2 net1r3"),
+        ("openshift-multirail.yaml", "sriovib-network", "net1 net1r1 net1r2 net1r2-4"),
+    ],
+)
+def test_a_presets_network_named_once_serves_two_units(node, runtime, name, network, interfaces):
+    release = render(preset(name), ipam=NODES | {"type": "rdma-cni"})
+    config = release.networks[f"default/{network}"]
+    start(node, release)
+    held, pod = admit(node, runtime, config["resourceName"], 2)
+    pod.add(config | {"deviceID": held.ids(config["resourceName"])[0]})
+    node.kubelet.start_pod(held)
+    assert sorted(pod.links()) == interfaces.split()
+    assert [each.split(".")[2] for each in addresses(pod)] == ["7"] * len(pod.links())
+
+
+def test_a_pod_that_names_no_network_is_told_which(node, runtime):
+    start(node, render(preset("openshift-multirail.yaml")))
+    held, _ = admit(node, runtime, "openshift.io/sriovlegacy_12")
+    with pytest.raises(StartError, match="default/sriovib-network"):
+        node.kubelet.start_pod(held)
+
+
+def test_the_ecs_preset_gives_two_pods_the_same_rails(node, runtime):
+    start(node, render(preset("ecs.yaml")))
+    resource = "nvidia.com/sriovlegacy"
+    node.kubelet.wait_for(resource)
+    pf_of = {vf.address: vf.pf.address for vf in node.host.vfs}
+    first, second = (
+        {pf_of[each] for each in node.kubelet.admit({resource: 2}).ids(resource)} for _ in range(2)
+    )
+    assert first == second and len(first) == 2
 
 
 @pytest.mark.parametrize(
