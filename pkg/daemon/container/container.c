@@ -5,6 +5,7 @@
 #include "pkg/daemon/container/cdi.h"
 #include "pkg/daemon/container/interfaces.h"
 #include "pkg/daemon/model/allocations/holdings.h"
+#include "pkg/daemon/model/pools/place.h"
 
 static int add_unit(struct container_devices *devices, const struct pool *pool,
 		    const struct allocation *row, const struct unit *unit, struct error *err)
@@ -19,7 +20,7 @@ static int add_unit(struct container_devices *devices, const struct pool *pool,
 			.pool = pool,
 			.bound = late,
 			.gpu = held ? held->gpu : NULL,
-			.misaligned = held ? held->note : NULL,
+			.misaligned = held ? binding_misalignment(held, member->rail) : NULL,
 		};
 
 		/* The container has no node for a PF that joined the pool after it was admitted. */

@@ -30,6 +30,19 @@ static const char *gpu_of(const struct container_device *device)
 	return rail && rail->gpu_count ? rail->gpus[0]->pci_address : NULL;
 }
 
+/* Outside a gpu pool nothing was aligned, but "gpu" must still not pass a guess off as fact. */
+static void put_alignment(json_t *entry, const struct container_device *device)
+{
+	const struct rail *rail = device->member.rail;
+	const char *note = device->misaligned;
+
+	if (!device->bound)
+		note = rail && rail->gpu_count ? rail_guess(rail, rail->gpus[0]) : NULL;
+	if (device->bound || note)
+		json_object_set_new(entry, "aligned", json_boolean(!note));
+	json_put_text(entry, "note", note);
+}
+
 static struct ip preferred_address(const struct attached_link *link)
 {
 	for_each(address, link->addresses, link->address_count) {
@@ -108,10 +121,7 @@ static void describe(struct description *description, const struct container_dev
 	if (function->numa_node >= 0)
 		json_put_int(entry, "numaNode", function->numa_node);
 	json_put_text(entry, "gpu", gpu_of(device));
-	if (device->bound) {
-		json_object_set_new(entry, "aligned", json_boolean(!device->misaligned));
-		json_put_text(entry, "note", device->misaligned);
-	}
+	put_alignment(entry, device);
 	if (device->link && device->link->traffic_class >= 0)
 		json_put_int(entry, "trafficClass", device->link->traffic_class);
 	if (port)

@@ -24,6 +24,11 @@ static void add_rail(json_t *out, const struct offline_view *offline, const stru
 	json_object_set_new(out, "healthy", json_boolean(fault == FAULT_NONE));
 	json_put_text(out, "reason", fault == FAULT_NONE ? NULL : fault_name(fault));
 	json_put_text(out, "tie", rail->tie);
+	if (rail->guess_count)
+		json_object_set_new(out, "guesses", must(json_object()));
+	for_each(guess, rail->guesses, rail->guess_count)
+		json_put_text(json_object_get(out, "guesses"), guess->gpu->pci_address,
+			      guess->text);
 	json_put_text(out, "problem", rail->problem);
 }
 
@@ -121,6 +126,13 @@ static void add_gpu(json_t *out, const struct view *view, const struct gpu *gpu)
 	json_put_text(out, "uuid", gpu->uuid);
 	json_put_int(out, "numaNode", gpu->numa_node);
 	json_put_text(out, "rail", rail ? rail->name : NULL);
+
+	json_t *rails = new_list(out, "rails");
+
+	for_each(each, view->rails.items, view->rails.count) {
+		if (rail_serves(each, gpu))
+			json_array_append_new(rails, json_text(each->name));
+	}
 	json_object_set_new(out, "distances", distances);
 	for (size_t i = 0; i < view->inventory->function_count; i++) {
 		const struct function *function = &view->inventory->functions[i];
@@ -146,8 +158,8 @@ static void add_binding(json_t *out, const struct binding *binding)
 	json_object_set_new(out, "container",
 			    json_text(binding->row->pod_name ? binding->row->container : NULL));
 	json_put_text(out, "gpu", binding->function->gpu);
-	json_object_set_new(out, "aligned", json_boolean(!binding->function->note));
-	json_put_text(out, "note", binding->function->note);
+	json_object_set_new(out, "aligned", json_boolean(!binding->note));
+	json_put_text(out, "note", binding->note);
 }
 
 static void add_bindings(json_t *root, const struct offline_view *offline)

@@ -104,12 +104,15 @@ struct binding *offline_view_bindings(const struct offline_view *offline, struct
 		for_each(function, row->functions, row->function_count) {
 			if (!row->binds_late || function->inherited)
 				continue;
+
+			const char *note = view_misalignment(offline->view, function);
+
 			if (allocation_is_exclusive(row))
 				*arena_push(arena, list, *count) =
-					(struct binding){ row, function, function->unit };
+					(struct binding){ row, function, function->unit, note };
 			for (size_t i = 0; !allocation_is_exclusive(row) && i < row->ids.count; i++)
 				*arena_push(arena, list, *count) =
-					(struct binding){ row, function, row->ids.items[i] };
+					(struct binding){ row, function, row->ids.items[i], note };
 		}
 	}
 	return list;

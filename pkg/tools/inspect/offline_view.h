@@ -25,6 +25,7 @@ struct binding {
 	const struct allocation *row;
 	const struct held_function *function;
 	const char *slot; /* NULL once the pod is gone, until the function is detached */
+	const char *note; /* why it is not aligned, or NULL */
 };
 
 /* The list lives in the arena. */

@@ -115,6 +115,13 @@ static void show_rails(const struct offline_view *offline, struct text *out)
 	}
 }
 
+static const char *pairing_mark(const struct rail *rail, const struct gpu *gpu)
+{
+	if (rail_guess(rail, gpu))
+		return "?";
+	return rail_serves(rail, gpu) ? "*" : "";
+}
+
 static void show_distances(const struct view *view, struct text *out)
 {
 	const struct inventory *inventory = view->inventory;
@@ -122,23 +129,22 @@ static void show_distances(const struct view *view, struct text *out)
 
 	if (!inventory->gpu_count)
 		return;
-	text_printf(out, "\nGPU distances (* marks the GPU's rail)\n");
+	text_printf(out, "\nGPU distances (* marks the GPU's rails, and ? one that is a guess)\n");
 	table_heading(&table, HEADING("GPU"));
 	for_each(nic, inventory->functions, inventory->function_count) {
 		if (is_adapter(nic))
 			table_cell(&table, function_main_device(nic)->name);
 	}
 	for_each(gpu, inventory->gpus, inventory->gpu_count) {
-		const struct rail *rail = rails_of_gpu(&view->rails, gpu);
-
 		table_heading(&table, HEADING(gpu->pci_address));
 		for_each(nic, inventory->functions, inventory->function_count) {
 			if (is_adapter(nic))
 				table_cell(&table,
-					   arena_printf(&table.arena, "%s%s",
-							distance_name(gpu_distance(
-								view->rails.topology, gpu, nic)),
-							rail && rail->pf == nic ? "*" : ""));
+					   arena_printf(
+						   &table.arena, "%s%s",
+						   distance_name(gpu_distance(view->rails.topology,
+									      gpu, nic)),
+						   pairing_mark(rails_of(&view->rails, nic), gpu)));
 		}
 	}
 	table_render(&table, out);
@@ -251,9 +257,7 @@ static void show_bindings(const struct offline_view *offline, struct text *out)
 					   : NULL);
 		table_cell(&table, b->row->pod_name ? b->row->container : NULL);
 		table_cell(&table, b->function->gpu);
-		table_cell(&table, b->function->note
-					   ? arena_printf(&table.arena, "no: %s", b->function->note)
-					   : "yes");
+		table_cell(&table, b->note ? arena_printf(&table.arena, "no: %s", b->note) : "yes");
 	}
 	table_render(&table, out);
 }
