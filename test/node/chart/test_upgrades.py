@@ -113,6 +113,12 @@ def test_a_new_release_has_our_ipam_and_keeps_it(release):
         release.deploy(clusterApi={"enabled": False})
 
 
+def test_a_release_that_began_without_node_numbers_keeps_whereabouts(release):
+    release.deploy(clusterApi={"enabled": False})
+    release.deploy(clusterApi={"enabled": True})
+    assert release.ipam_types() == {"whereabouts"}
+
+
 def test_the_first_release_keeps_whereabouts_until_it_is_told_otherwise(first_chart, release):
     release.deploy(chart=first_chart)
     for flags in ["--reuse-values"], []:
