@@ -9,7 +9,17 @@ import pytest
 from lab import leaks, node, peers, pods, session, traffic
 from lab.cluster import Cluster
 from lab.process import wait_for
-from lab.product import CHART, DEFAULT_VF_COUNTS, NAMESPACE, SHARED, SLOTS, VF, Product, bundle
+from lab.product import (
+    CHART,
+    DEFAULT_VF_COUNTS,
+    NAMESPACE,
+    SHARED,
+    SLOTS,
+    VF,
+    Attach,
+    Product,
+    bundle,
+)
 
 MANIFESTS = session.PROJECT / "deploy/manifests"
 PRESETS = [CHART / "values.yaml", *sorted(CHART.glob("examples/*.yaml"))]
@@ -82,6 +92,15 @@ def run_example(cluster: Cluster, name: str) -> None:
         )
     finally:
         cluster.kubectl("delete", "-f", example)
+
+
+@pytest.mark.skipif(bool(peers.missing("multus")), reason=peers.missing("multus"))
+def test_the_readmes_install_needs_neither_whereabouts_nor_a_cidr(product: Product) -> None:
+    product.uninstall()
+    product.deploy(Attach.MULTUS, {"ipam": {}})
+    product.cluster.wait_for_allocatable({VF: sum(DEFAULT_VF_COUNTS)})
+    with leaks.checked(product):
+        run_example(product.cluster, "sriovlegacy")
 
 
 @pytest.fixture
