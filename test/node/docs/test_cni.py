@@ -12,11 +12,13 @@ PAGE = (Path(__file__).parents[3] / "docs/cni.md").read_text()
 
 
 def test_the_examples_give_the_interfaces_that_the_page_names(runtime, host):
-    resolved, masters, chained = map(json.loads, re.findall(r"```json\n(.*?)```", PAGE, re.S))
+    examples = re.findall(r"```json\n(.*?)```", PAGE, re.S)
+    resolved, masters, chained, routed = map(json.loads, examples)
     vfs = {"1": host.pfs[0].vfs[0], "2": host.pfs[1].vfs[0]}
     expected = [
         (resolved, ["net1", "net1r2"]),
         (masters, ["net1", "net1r2"]),
+        (routed, ["net1", "net1r2"]),
         (network(**chained), ["rdma0", "rdma1"]),
     ]
     pod = runtime.pod()
