@@ -176,16 +176,6 @@ static struct strings bridges_between(struct exam *exam, const struct rail *rail
 	return between;
 }
 
-/* The first of the rail's GPUs that its card reaches by Data Direct, or NULL. */
-static const struct gpu *direct_gpu(const struct rail *rail)
-{
-	for (size_t i = 0; i < rail->gpu_count; i++) {
-		if (gpu_data_direct(rail->gpus[i], rail->pf))
-			return rail->gpus[i];
-	}
-	return NULL;
-}
-
 /* The port of the switch where two paths part that leads to the first, or NULL. */
 static const char *port_towards(struct exam *exam, const char *path, const char *other)
 {
@@ -278,11 +268,13 @@ static void check_switch_acs(struct exam *exam, const struct rail *rail)
 
 void check_acs(struct exam *exam, const struct rail *rail)
 {
-	const struct gpu *direct = direct_gpu(rail);
+	for (size_t i = 0; i < rail->gpu_count; i++) {
+		const struct dma_function *dma = gpu_data_direct(rail->gpus[i], rail->pf);
 
-	if (direct)
-		check_direct_acs(exam, rail->pf->data_direct, direct);
-	else if (rail->gpu_count)
+		if (dma)
+			return check_direct_acs(exam, dma, rail->gpus[i]);
+	}
+	if (rail->gpu_count)
 		check_switch_acs(exam, rail);
 }
 
@@ -328,11 +320,15 @@ static const char *iommu_group(struct exam *exam, const char *path)
 /* NVIDIA's driver allows Data Direct only within one IOMMU group. */
 static bool splits_data_direct(struct exam *exam, const struct rail *rail)
 {
-	const struct gpu *gpu = direct_gpu(rail);
-	const char *gpus = gpu ? iommu_group(exam, gpu->path) : NULL;
-	const char *dmas = gpu ? iommu_group(exam, rail->pf->data_direct->path) : NULL;
+	for (size_t i = 0; i < rail->gpu_count; i++) {
+		const struct dma_function *dma = gpu_data_direct(rail->gpus[i], rail->pf);
+		const char *own = dma ? iommu_group(exam, dma->path) : NULL;
+		const char *gpus = own ? iommu_group(exam, rail->gpus[i]->path) : NULL;
 
-	return gpus && dmas && !str_eq(gpus, dmas);
+		if (gpus && !str_eq(gpus, own))
+			return true;
+	}
+	return false;
 }
 
 void check_iommu(struct exam *exam, const struct rail *rail)
