@@ -36,9 +36,10 @@ static int refuse_conflicts(const struct check_options *options, struct error *e
 				 "give --listen to one pod and --connect to the other");
 	if (options->connect && !*options->connect)
 		return error_set(err, -EINVAL, "--connect needs a host name or an address");
-	if (options->no_rdma && (has_peer || options->devices))
-		return error_set(err, -EINVAL,
-				 "--no-rdma excludes --listen, --connect and --device");
+	if (options->no_rdma && (has_peer || options->devices || options->register_mib))
+		return error_set(
+			err, -EINVAL,
+			"--no-rdma excludes --listen, --connect, --device and --register-mib");
 	if (options->no_gpu && (options->no_rdma || options->require_gpu || options->storage))
 		return error_set(err, -EINVAL,
 				 "--no-gpu excludes --no-rdma, --require-gpu and --storage");
@@ -58,6 +59,8 @@ static int parse_command(int argc, char **argv, struct command *out, struct text
 		  .number = &options->gid_index, .max = 255 },
 		{ "min-lock-mib", "N", "lowest memory lock limit that passes (1024)",
 		  .number = &options->min_lock_mib, .max = 1 << 30 },
+		{ "register-mib", "N", "also register this much memory with each device",
+		  .number = &options->register_mib, .min = 1, .max = 1 << 24 },
 		{ "no-rdma", NULL, "check only the GPUs, and --storage", .on = &options->no_rdma },
 		{ "no-gpu", NULL, "leave the GPUs alone", .on = &options->no_gpu },
 		{ "require-gpu", NULL, "fail if there is no GPU", .on = &options->require_gpu },

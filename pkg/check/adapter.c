@@ -1,9 +1,11 @@
 #include "pkg/check/adapter.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "pkg/check/ipoib.h"
 #include "pkg/check/nccl.h"
+#include "pkg/check/pf.h"
 
 #define INSTALL_VERBS                                                                              \
 	"add libibverbs1 and ibverbs-providers (Debian, Ubuntu) or libibverbs (RHEL, UBI) to the " \
@@ -40,6 +42,17 @@ static bool check_has_verbs(const struct exam *exam, struct adapter *adapter)
 			    "load its RDMA driver and ib_uverbs on the node, or select with "
 			    "\"isRdma\": true",
 			    "the function had no RDMA device when it was given to this container");
+	return true;
+}
+
+static bool check_attached(const struct exam *exam, struct adapter *adapter)
+{
+	if (adapter->granted->unattached)
+		return FAIL(
+			exam, adapter, "device",
+			"name the pool's network in the pod's k8s.v1.cni.cncf.io/networks "
+			"annotation, once for each unit unless the network has \"units\": \"all\"",
+			"it has no interface in this pod");
 	return true;
 }
 
@@ -170,6 +183,19 @@ static bool check_port(const struct exam *exam, struct adapter *adapter)
 	return true;
 }
 
+/* A VF can keep its link, and pass the test between its own queue pairs, with the cable out. */
+static bool check_pf(const struct exam *exam, struct adapter *adapter)
+{
+	const char *fault = pf_fault(adapter->granted, exam->arena);
+
+	if (fault)
+		return FAIL(exam, adapter, "pf",
+			    "the rail is cut: check the cable and the switch port, and run "
+			    "`rdma-device-plugin doctor` on the node",
+			    "its port looks active, but %s", fault);
+	return true;
+}
+
 static bool has_address(const struct exam *exam, const char *ifname)
 {
 	for (size_t i = 0; i < exam->addresses.count; i++) {
@@ -224,7 +250,7 @@ static bool check_address(const struct exam *exam, struct adapter *adapter)
 	findings_add(exam->findings, FINDING_OK, "address", adapter->subject, "GID %d is %s, %s",
 		     index, address_format(&table.items[index].address, text), origin)
 		->figures = json_pack("{si}", "gidIndex", index);
-	if (roce && own_index >= 0)
+	if (roce && own_index >= 0 && !adapter->granted->storage)
 		nccl_judge(&exam->nccl, &table, &exam->addresses, own_index, adapter->subject,
 			   exam->findings);
 	return true;
@@ -294,6 +320,41 @@ static bool check_transfer(const struct exam *exam, struct adapter *adapter)
 	return true;
 }
 
+static int register_memory(const struct exam *exam, const struct adapter *adapter, size_t len,
+			   struct error *err)
+{
+	void *memory = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct queue queue = { 0 };
+
+	if (memory == MAP_FAILED)
+		return error_errno(err, "cannot allocate it");
+
+	int rc = queue_open(&adapter->port, exam->limits->timeout_ms, &queue, err);
+
+	if (rc == 0)
+		rc = queue_register(&queue, (uintptr_t)memory, len, -1, err);
+	drop_queue(&queue);
+	munmap(memory, len);
+	return rc;
+}
+
+static bool check_register(const struct exam *exam, struct adapter *adapter)
+{
+	long long mib = exam->options->register_mib;
+	struct error err;
+
+	if (!mib)
+		return true;
+	if (register_memory(exam, adapter, (size_t)mib << 20, &err) < 0)
+		findings_add(exam->findings, FINDING_FAIL, "register", adapter->subject,
+			     "%lld MiB: %s", mib, err.text)
+			->fix = trial_fix(err.code, false);
+	else
+		findings_add(exam->findings, FINDING_OK, "register", adapter->subject,
+			     "registered %lld MiB", mib);
+	return true;
+}
+
 static bool check_node_guid(const struct exam *exam, struct adapter *adapter)
 {
 	char *path = arena_printf(exam->arena, "/sys/class/infiniband/%s/node_guid",
@@ -355,8 +416,9 @@ static const char *subject_of(const struct granted_device *device, struct arena 
 static void check_adapter(const struct exam *exam, struct adapter *adapter)
 {
 	static bool (*const steps[])(const struct exam *, struct adapter *) = {
-		check_has_verbs, check_node,     check_open,      check_port, check_address,
-		check_ipoib,     check_transfer, check_node_guid, check_cm,
+		check_has_verbs, check_attached, check_node,      check_open,
+		check_port,      check_pf,       check_address,   check_ipoib,
+		check_transfer,  check_register, check_node_guid, check_cm,
 	};
 
 	adapter->subject = subject_of(adapter->granted, exam->arena);
@@ -379,6 +441,15 @@ static bool find_devices(const struct exam *exam, struct granted *out)
 			     "there is no RDMA device in %s", out->source)
 			->fix = "request an RDMA resource in this container's resources.limits";
 	return out->count;
+}
+
+static bool has_compute_device(const struct granted *granted)
+{
+	for_each(device, granted->items, granted->count) {
+		if (!device->storage)
+			return true;
+	}
+	return false;
 }
 
 void adapters_check(const struct check_options *options, const struct trial_limits *limits,
@@ -407,10 +478,16 @@ void adapters_check(const struct check_options *options, const struct trial_limi
 		findings_add(findings, FINDING_UNKNOWN, "address", "container", "%s", err.text);
 	if (!find_devices(&exam, &granted))
 		return;
+
+	bool computes = has_compute_device(&granted);
+
+	if (computes)
+		nccl_judge_files(findings);
 	out->count = granted.count;
 	out->items = arena_alloc(&out->arena, out->count, sizeof(*out->items));
 	for (size_t i = 0; i < out->count; i++) {
 		out->items[i].granted = &granted.items[i];
+		out->items[i].aside = computes && granted.items[i].storage;
 		check_adapter(&exam, &out->items[i]);
 		needs_cm |= out->items[i].ip && !out->items[i].problem;
 	}

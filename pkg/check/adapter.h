@@ -15,8 +15,9 @@ struct adapter {
 	struct verbs_port port;
 	const struct own_address *ip; /* the pod's usable address on it, or NULL */
 	const struct cm *cm;          /* NULL unless rdma_cm binds that address to it */
-	int rate_mbps;                /* 0 if unknown */
-	const struct cuda_gpu *gpu;   /* one whose memory it has transferred, or NULL */
+	bool aside;    /* a storage device beside others, which the job's own traffic uses */
+	int rate_mbps; /* 0 if unknown */
+	const struct cuda_gpu *gpu; /* one whose memory it has transferred, or NULL */
 };
 
 /* A zeroed list is empty. It must not move, because its ports point into it. */

@@ -163,7 +163,9 @@ static struct adapter *nearest_adapter(const struct cuda_gpu *gpu, struct adapte
 
 	for (size_t i = 0; i < adapters->count; i++) {
 		struct adapter *adapter = &adapters->items[i];
-		int rank = adapter->problem ? -1 : 2 * nearness(gpu, adapter) + !adapter->gpu;
+		int rank = adapter->problem || adapter->aside
+				   ? -1
+				   : 2 * nearness(gpu, adapter) + !adapter->gpu;
 
 		if (rank > best_rank) {
 			best = adapter;
@@ -182,7 +184,8 @@ static bool check_listed(const struct cuda_gpu *gpu, struct adapters *adapters,
 	for (size_t i = 0; i < adapters->count; i++) {
 		struct adapter *adapter = &adapters->items[i];
 
-		if (!adapter->problem && str_eq(adapter->granted->gpu, gpu->pci_address)) {
+		if (!adapter->problem && !adapter->aside &&
+		    str_eq(adapter->granted->gpu, gpu->pci_address)) {
 			check_transfer(gpu, adapter, limits, findings);
 			listed = true;
 		}

@@ -26,6 +26,8 @@ static int parse_device(const json_t *entry, struct arena *arena, struct granted
 		.gpu = arena_strdup(arena, json_text_at(entry, "gpu")),
 		.misaligned = json_is_false(json_object_get(entry, "aligned")),
 		.note = arena_strdup(arena, json_text_at(entry, "note")),
+		.storage = str_eq(json_text_at(entry, "purpose"), "storage"),
+		.unattached = json_is_false(json_object_get(entry, "attached")),
 		.traffic_class = (int)traffic_class,
 	};
 	if (!out->name && out->node)

@@ -14,9 +14,11 @@ struct granted_device {
 	const char *netdev;
 	const char *pci_address;
 	const char *gpu; /* a PCI address */
-	bool misaligned; /* the daemon could not give the GPU's own rail */
+	bool misaligned; /* it is not known to be on the GPU's own rail */
 	const char *note;
 	int traffic_class;
+	bool storage;    /* of a pool whose "purpose" keeps it from the job's collectives */
+	bool unattached; /* a RoCE device that has no interface in the pod */
 };
 
 struct granted {

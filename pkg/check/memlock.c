@@ -7,14 +7,16 @@
 #include <unistd.h>
 
 #define RAISE_LIMIT                                                                                \
-	"set LimitMEMLOCK=infinity on the unit of containerd or RKE2, or memlock=-1:-1 in "        \
-	"CRI-O's default_ulimits, and recreate the pod"
+	"give the pool \"memlock\": \"unlimited\" and recreate the pod; if it has that, see the "  \
+	"nri check of `rdma-device-plugin doctor`. Without NRI, set LimitMEMLOCK=infinity on the " \
+	"unit of containerd or RKE2, or memlock=-1:-1 in CRI-O's default_ulimits"
 
 struct memlock memlock_read(void)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
-	struct memlock memlock = { .granted = prctl(PR_CAPBSET_READ, CAP_IPC_LOCK) == 1 };
+	struct memlock memlock = { .granted = prctl(PR_CAPBSET_READ, CAP_IPC_LOCK) == 1,
+				   .root = geteuid() == 0 };
 	char map[128];
 
 	getrlimit(RLIMIT_MEMLOCK, &memlock.limit);
@@ -41,9 +43,9 @@ static const char *fix_for(const struct memlock *memlock, rlim_t needed)
 {
 	if (memlock->limit.rlim_max >= needed)
 		return "run `ulimit -l hard` before the job: the hard limit is high enough";
-	if (memlock->granted || memlock->user_namespace)
+	if (!memlock->root || memlock->granted || memlock->user_namespace)
 		return RAISE_LIMIT;
-	return "add IPC_LOCK to securityContext.capabilities.add and run as root, or " RAISE_LIMIT;
+	return RAISE_LIMIT ". Or add IPC_LOCK to securityContext.capabilities.add";
 }
 
 void memlock_judge(const struct memlock *memlock, long long min_mib, struct findings *findings)

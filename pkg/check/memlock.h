@@ -9,6 +9,7 @@ struct memlock {
 	struct rlimit limit;
 	bool capable;        /* IPC_LOCK is effective */
 	bool granted;        /* IPC_LOCK is in the bounding set: the pod asked for it */
+	bool root;           /* no other user keeps a capability that the pod adds */
 	bool user_namespace; /* the kernel then ignores the capability */
 };
 

@@ -6,22 +6,34 @@
 
 #include "pkg/base/file.h"
 
+#define OUR_FILE "/run/rdma/nccl.conf"
+
 enum { MAX_CONF_BYTES = 1024 * 1024, MAPPED_BITS = 96 };
 
-/* Each line of the result follows a newline. NCCL passes over a file that it cannot read. */
-static void read_conf_files(struct text *out)
+/* Each line that it appends follows a newline. NCCL passes over a file that it cannot read. */
+static void read_conf_file(const char *path, struct text *out)
 {
-	const struct passwd *user = getpwuid(getuid());
-	scoped(mem) char *in_home = user ? xprintf("%s/.nccl.conf", user->pw_dir) : NULL;
-	const char *paths[] = { str_or(getenv("NCCL_CONF_FILE"), in_home), "/etc/nccl.conf" };
+	scoped(text) struct text file = { 0 };
 	struct error ignored;
 
-	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
-		scoped(text) struct text file = { 0 };
+	if (path && file_read(AT_FDCWD, path, MAX_CONF_BYTES, &file, &ignored) == 0)
+		text_printf(out, "\n%s", text_str(&file));
+}
 
-		if (paths[i] && file_read(AT_FDCWD, paths[i], MAX_CONF_BYTES, &file, &ignored) == 0)
-			text_printf(out, "\n%s", text_str(&file));
-	}
+/* NULL for a user who has no home. The caller frees it. */
+static char *users_file(void)
+{
+	const struct passwd *user = getpwuid(getuid());
+
+	return user ? xprintf("%s/.nccl.conf", user->pw_dir) : NULL;
+}
+
+static void read_conf_files(struct text *out)
+{
+	scoped(mem) char *in_home = users_file();
+
+	read_conf_file(str_or(getenv("NCCL_CONF_FILE"), in_home), out);
+	read_conf_file("/etc/nccl.conf", out);
 }
 
 /* The first definition wins, even an empty one. Gives "" if there is none. */
@@ -75,6 +87,52 @@ struct nccl_settings nccl_settings_read(void)
 
 	parse_range(setting("NCCL_IB_ADDR_RANGE", &conf, &arena), &settings, &arena);
 	return settings;
+}
+
+/* The first NCCL_ setting of the file that neither the environment nor conf has as it is there. */
+static const char *first_lost(const char *path, const struct text *conf, struct arena *arena)
+{
+	scoped(text) struct text file = { 0 };
+
+	read_conf_file(path, &file);
+	for (const char *line = text_str(&file); (line = strstr(line, "\nNCCL_"));) {
+		size_t len = strcspn(++line, "=\n");
+		const char *name = arena_printf(arena, "%.*s", (int)len, line);
+
+		if (line[len] == '=' && !getenv(name) &&
+		    !str_eq(setting(name, &file, arena), setting(name, conf, arena)))
+			return name;
+	}
+	return NULL;
+}
+
+void nccl_judge_files(struct findings *findings)
+{
+	scoped(arena) struct arena arena = { 0 };
+	scoped(text) struct text conf = { 0 };
+	scoped(text) struct text ours = { 0 };
+	scoped(mem) char *in_home = users_file();
+
+	read_conf_files(&conf);
+	read_conf_file(OUR_FILE, &ours);
+	if (str_eq(getenv("NCCL_CONF_FILE"), OUR_FILE)) {
+		const char *lost = first_lost(in_home, &conf, &arena);
+
+		if (lost)
+			findings_add(findings, FINDING_WARN, "nccl-conf", "container",
+				     "NCCL will not read %s, which sets %.64s, because "
+				     "NCCL_CONF_FILE takes its place",
+				     in_home, lost)
+				->fix =
+				"source /run/rdma/env, which loads it, or move its lines to "
+				"/etc/nccl.conf";
+	} else if (strstr(text_str(&ours), "\nNCCL_IB_HCA=") &&
+		   !*setting("NCCL_IB_HCA", &conf, &arena)) {
+		findings_add(findings, FINDING_WARN, "nccl-conf", "container",
+			     "NCCL_CONF_FILE does not name " OUR_FILE
+			     ", so NCCL is not told which devices are the job's")
+			->fix = "source /run/rdma/env";
+	}
 }
 
 static bool is_ipv6(const struct gid_entry *entry)

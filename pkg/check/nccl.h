@@ -1,6 +1,7 @@
 /*
- * The GID that NCCL 2.21 and later choose on a RoCE port. The kernel shows every namespace's GIDs
- * to every pod and NCCL takes the first that fits, so in a shared pool it may be another pod's.
+ * NCCL's settings, and the GID that 2.21 and later choose on a RoCE port. The kernel shows every
+ * namespace's GIDs to every pod and NCCL takes the first that fits, so in a shared pool it may be
+ * another pod's.
  */
 #pragma once
 
@@ -17,6 +18,10 @@ struct nccl_settings {
 
 /* From the environment, then NCCL_CONF_FILE or else ~/.nccl.conf, then /etc/nccl.conf. */
 struct nccl_settings nccl_settings_read(void);
+
+/* NCCL reads one file besides /etc/nccl.conf. Warns if the user's settings or ours are lost by
+ * that. */
+void nccl_judge_files(struct findings *findings);
 
 long long nccl_choose_gid(const struct nccl_settings *settings, const struct gid_table *table);
 

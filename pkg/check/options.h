@@ -13,6 +13,7 @@ struct check_options {
 	const char *devices; /* names with commas between, or NULL for all */
 	long long gid_index; /* -1 finds it */
 	long long min_lock_mib;
+	long long register_mib; /* 0 for no such test */
 	bool no_rdma;
 	bool no_gpu;
 	bool require_gpu;

@@ -2,7 +2,9 @@
 
 #include "pkg/check/verbs/address.h"
 
-#define SAME_RAILS "request the same rails for both pods, for instance as one bundle"
+#define SAME_RAILS                                                                                 \
+	"give both pods the same rails, from a pool whose \"allocation\" is \"bundle\" or "        \
+	"\"ordered\""
 
 const char *offer_name(const struct offer *offer, struct arena *arena)
 {
@@ -19,36 +21,47 @@ static bool names_all(const struct hello *hello)
 	return true;
 }
 
+static bool is_paired(const struct pairing *pairing, bool ours, size_t offer)
+{
+	for_each(pair, pairing->pairs, pairing->count) {
+		if ((ours ? pair->here : pair->there) == offer)
+			return true;
+	}
+	return false;
+}
+
+static void add_pairs(struct pairing *pairing, bool leading, bool by_name, bool across)
+{
+	const struct hello *leader = leading ? pairing->here : pairing->there;
+	const struct hello *follower = leading ? pairing->there : pairing->here;
+
+	for (size_t i = 0; i < leader->offer_count; i++) {
+		for (size_t j = 0; j < follower->offer_count && !is_paired(pairing, leading, i);
+		     j++) {
+			if (is_paired(pairing, !leading, j) ||
+			    (by_name && !str_eq(leader->offers[i].rail, follower->offers[j].rail)))
+				continue;
+			pairing->pairs[pairing->count++] = leading ? (struct pair){ i, j, across }
+								   : (struct pair){ j, i, across };
+		}
+	}
+}
+
 void pairing_make(const struct hello *here, const struct hello *there, bool leading,
 		  struct pairing *out)
 {
-	const struct hello *leader = leading ? here : there, *follower = leading ? there : here;
-	bool by_name = names_all(here) && names_all(there);
-	bool taken[PROTOCOL_MAX_RAILS] = { 0 };
-
 	*out = (struct pairing){ .here = here, .there = there };
-	for (size_t i = 0; i < leader->offer_count; i++) {
-		for (size_t j = 0; j < follower->offer_count; j++) {
-			if (taken[j] ||
-			    (by_name && !str_eq(leader->offers[i].rail, follower->offers[j].rail)))
-				continue;
-			taken[j] = true;
-			out->pairs[out->count++] =
-				leading ? (struct pair){ i, j } : (struct pair){ j, i };
-			break;
-		}
-	}
+	add_pairs(out, leading, names_all(here) && names_all(there), false);
+	if (here->tries_across && there->tries_across)
+		add_pairs(out, leading, false, true);
 }
 
 static void report_unpaired(const struct pairing *pairing, bool ours, struct findings *findings)
 {
 	const struct hello *hello = ours ? pairing->here : pairing->there;
-	bool paired[PROTOCOL_MAX_RAILS] = { 0 };
 
-	for (size_t i = 0; i < pairing->count; i++)
-		paired[ours ? pairing->pairs[i].here : pairing->pairs[i].there] = true;
 	for (size_t i = 0; i < hello->offer_count; i++) {
-		if (!paired[i])
+		if (!is_paired(pairing, ours, i))
 			findings_add(findings, FINDING_FAIL, "rails",
 				     offer_name(&hello->offers[i], &findings->arena),
 				     "only %s pod has it, which can hang a job",
@@ -74,11 +87,18 @@ static const struct offer *crossed_with(const struct offer *ours, const struct o
 	return NULL;
 }
 
-static void compare(const struct offer *ours, const struct offer *theirs, const struct hello *there,
+static void compare(const struct pairing *pairing, const struct pair *pair,
 		    struct findings *findings)
 {
+	const struct offer *ours = &pairing->here->offers[pair->here];
+	const struct offer *theirs = &pairing->there->offers[pair->there];
+
+	if (ours->problem[0] || theirs->problem[0])
+		return;
+
 	const char *subject = offer_name(ours, &findings->arena);
-	const struct offer *crossed = crossed_with(ours, theirs, there);
+	const struct offer *crossed =
+		pair->across ? NULL : crossed_with(ours, theirs, pairing->there);
 
 	if (ours->roce != theirs->roce)
 		findings_add(findings, FINDING_FAIL, "rails", subject, "it is %s",
@@ -118,9 +138,10 @@ static void compare_order(const struct pairing *pairing, struct findings *findin
 
 	for (const struct pair *a = pairing->pairs; a < pairing->pairs + pairing->count; a++) {
 		for (const struct pair *b = pairing->pairs; b < a; b++) {
-			if (bus_order(&ours[a->here], &ours[b->here]) *
-				    bus_order(&theirs[a->there], &theirs[b->there]) >=
-			    0)
+			if (a->across || b->across ||
+			    bus_order(&ours[a->here], &ours[b->here]) *
+					    bus_order(&theirs[a->there], &theirs[b->there]) >=
+				    0)
 				continue;
 			findings_add(
 				findings, FINDING_WARN, "rails",
@@ -138,19 +159,36 @@ static void compare_order(const struct pairing *pairing, struct findings *findin
 
 void pairing_judge(const struct pairing *pairing, struct findings *findings)
 {
-	size_t before = findings->count;
+	size_t before = findings->count, matching = 0;
 
 	report_unpaired(pairing, true, findings);
 	report_unpaired(pairing, false, findings);
-	for (size_t i = 0; i < pairing->count; i++) {
-		const struct offer *ours = &pairing->here->offers[pairing->pairs[i].here];
-		const struct offer *theirs = &pairing->there->offers[pairing->pairs[i].there];
-
-		if (!ours->problem[0] && !theirs->problem[0])
-			compare(ours, theirs, pairing->there, findings);
+	for_each(pair, pairing->pairs, pairing->count) {
+		compare(pairing, pair, findings);
+		matching += !pair->across;
 	}
 	compare_order(pairing, findings);
-	if (findings->count == before && pairing->count)
+	if (findings->count == before && matching)
 		findings_add(findings, FINDING_OK, "rails", "both pods", "%zu matching rail%s",
-			     pairing->count, pairing->count == 1 ? "" : "s");
+			     matching, matching == 1 ? "" : "s");
+}
+
+void pairing_judge_across(const struct pairing *pairing, const struct pair *pair, bool passed,
+			  struct findings *findings)
+{
+	const char *ours = offer_name(&pairing->here->offers[pair->here], &findings->arena);
+	const char *theirs = offer_name(&pairing->there->offers[pair->there], &findings->arena);
+
+	if (passed)
+		findings_add(findings, FINDING_WARN, "rails", ours,
+			     "the other pod has %s in its place; traffic passes between the two "
+			     "rails, over more switches",
+			     theirs)
+			->fix = "for the shortest path, " SAME_RAILS;
+	else
+		findings_add(findings, FINDING_FAIL, "rails", ours,
+			     "the other pod has %s in its place, and no traffic passes between the "
+			     "two rails, which can hang a job",
+			     theirs)
+			->fix = SAME_RAILS "; or route between the rails";
 }

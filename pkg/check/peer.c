@@ -18,7 +18,7 @@ struct outcome {
 };
 
 struct meeting {
-	const struct adapters *adapters;
+	const struct adapter *offered[PROTOCOL_MAX_RAILS]; /* one for each of our offers */
 	struct session *session;
 	struct pairing pairing;
 	struct outcome outcomes[PROTOCOL_MAX_RAILS]; /* one for each pair */
@@ -162,7 +162,7 @@ static void test_addresses(struct meeting *meeting, const struct adapter *adapte
 
 static void test_rail(struct meeting *meeting, const struct pair *pair, struct outcome *outcome)
 {
-	const struct adapter *adapter = &meeting->adapters->items[pair->here];
+	const struct adapter *adapter = meeting->offered[pair->here];
 	const struct offer *ours = &meeting->session->here.offers[pair->here];
 	const struct offer *theirs = &meeting->session->there.offers[pair->there];
 	struct findings *findings = meeting->findings;
@@ -182,8 +182,14 @@ static void test_rail(struct meeting *meeting, const struct pair *pair, struct o
 	const char *target = arena_printf(&findings->arena, "to %s at %s", theirs->device,
 					  address_format(&theirs->address, address));
 
-	outcome->failed = session_run(meeting->session, &test, &err) < 0;
-	if (outcome->failed) {
+	bool passed = session_run(meeting->session, &test, &err) == 0;
+
+	/* Silence across rails needs no swapped cable to explain it. */
+	outcome->failed = !passed && !pair->across;
+	if (pair->across && !meeting->session->broken.code)
+		pairing_judge_across(&meeting->pairing, pair, passed || err.code == -EMSGSIZE,
+				     findings);
+	if (!passed) {
 		if (!meeting->session->broken.code)
 			findings_add(findings, FINDING_FAIL, "peer-transfer", adapter->subject,
 				     "%s: %s", target, err.text)
@@ -203,7 +209,7 @@ static bool probe(struct meeting *meeting, size_t leaders, size_t followers)
 	struct session *session = meeting->session;
 	size_t here = meeting->pairing.pairs[session->leading ? leaders : followers].here;
 	size_t there = meeting->pairing.pairs[session->leading ? followers : leaders].there;
-	const struct adapter *adapter = &meeting->adapters->items[here];
+	const struct adapter *adapter = meeting->offered[here];
 	struct session_test test = {
 		.adapter = adapter,
 		.timeout_ms = session->limits.timeout_ms / PROBE_SHARE_OF_TIMEOUT,
@@ -249,11 +255,10 @@ static void compare_speeds(const struct meeting *meeting)
 		double speed = meeting->outcomes[i].bytes_per_second;
 
 		if (speed > 0 && speed < fastest / 2)
-			findings_add(
-				meeting->findings, FINDING_WARN, "speed",
-				meeting->adapters->items[meeting->pairing.pairs[i].here].subject,
-				"it reaches only %.0f%% of the fastest rail's bandwidth",
-				100 * speed / fastest)
+			findings_add(meeting->findings, FINDING_WARN, "speed",
+				     meeting->offered[meeting->pairing.pairs[i].here]->subject,
+				     "it reaches only %.0f%% of the fastest rail's bandwidth",
+				     100 * speed / fastest)
 				->fix = "look for other traffic on the rail, and see the port and "
 					"pcie-link checks of `rdma-device-plugin doctor`";
 	}
@@ -279,11 +284,9 @@ void peer_check(const struct check_options *options, const struct trial_limits *
 		const struct adapters *adapters, struct findings *findings)
 {
 	scoped(session) struct session session = {
-		.channel = -1, .here = { .limits = *limits, .tests_ip = true }
+		.channel = -1, .here = { .limits = *limits, .tests_ip = true, .tries_across = true }
 	};
-	struct meeting meeting = { .adapters = adapters,
-				   .session = &session,
-				   .findings = findings };
+	struct meeting meeting = { .session = &session, .findings = findings };
 	struct error err;
 
 	if (adapters->count > PROTOCOL_MAX_RAILS) {
@@ -293,9 +296,12 @@ void peer_check(const struct check_options *options, const struct trial_limits *
 			->fix = "choose some with --device";
 		return;
 	}
-	session.here.offer_count = adapters->count;
-	for (size_t i = 0; i < adapters->count; i++)
-		make_offer(&adapters->items[i], &session.here.offers[i]);
+	for_each(adapter, adapters->items, adapters->count) {
+		if (adapter->aside)
+			continue;
+		meeting.offered[session.here.offer_count] = adapter;
+		make_offer(adapter, &session.here.offers[session.here.offer_count++]);
+	}
 	if (session_open(&session, options, &err) < 0)
 		findings_add(findings, FINDING_FAIL, "peer", "other pod", "%s", err.text)->fix =
 			"run one release with --listen in one pod and --connect in the other, "

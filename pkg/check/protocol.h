@@ -32,7 +32,8 @@ struct hello {
 	struct trial_limits limits;
 	struct offer offers[PROTOCOL_MAX_RAILS];
 	size_t offer_count;
-	bool tests_ip; /* the first release has no steps for IP and rdma_cm */
+	bool tests_ip;     /* the first release has no steps for IP and rdma_cm */
+	bool tries_across; /* nor does it try rails that only one pod has */
 };
 
 /* Every later message: how the sender's last step went. */

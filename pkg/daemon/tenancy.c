@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "pkg/base/file.h"
+#include "pkg/common/namespaces.h"
 
 /* Below the host root. The kubelet makes NAMESPACE_NAME_UID here before a pod's sandbox. */
 #define POD_LOGS "/proc/1/root/var/log/pods"
@@ -83,7 +84,9 @@ int tenancy_check(const struct pool_config *pool, const struct strings *ids,
 		report->list_error.code ? &report->list_error : &report->checkpoint_error;
 
 	if (pod_namespace)
-		return pool_check_namespace(pool, pod_namespace, err);
+		return pool_admits(pool, pod_namespace)
+			       ? 0
+			       : namespaces_refuse(pool->resource_name, pod_namespace, err);
 	return error_set(err, -EAGAIN,
 			 "%s is only for some namespaces, and the kubelet does not show whose pod "
 			 "this is: %s",

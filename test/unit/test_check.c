@@ -43,6 +43,7 @@ static struct hello hello_of(const char *rails)
 		offer->address.s6_addr[13] = (uint8_t)(*rails - '0');
 		snprintf(offer->device, sizeof(offer->device), "dev%zu", hello.offer_count++);
 	}
+	hello.tries_across = true;
 	return hello;
 }
 
@@ -68,9 +69,21 @@ static void both_pods_reach_the_same_pairs(void **state)
 	(void)state;
 	assert_pairs("123", "321", "02 11 20 ");
 	assert_pairs("112", "121", "00 12 21 ");
-	assert_pairs("12", "23", "10 ");
+	assert_pairs("12", "23", "10 01 ");
+	assert_pairs("112", "3", "00 ");
 	assert_pairs("21", "---", "00 11 ");
 	assert_pairs("1", "", "");
+}
+
+static void an_earlier_release_is_not_asked_to_try_other_rails(void **state)
+{
+	struct hello here = hello_of("12"), there = hello_of("23");
+	struct pairing pairing;
+
+	(void)state;
+	there.tries_across = false;
+	pairing_make(&here, &there, true, &pairing);
+	assert_int_equal(pairing.count, 1);
 }
 
 static void assert_verdict(const struct hello *here, const struct hello *there,
@@ -224,14 +237,20 @@ static void the_lock_limit_gets_the_fix_that_fits(void **state)
 	const struct {
 		struct memlock memlock;
 		const char *fix; /* its start, or NULL where the check passes */
+		bool offers_capability;
 	} cases[] = {
-		{ { .limit = { RLIM_INFINITY, RLIM_INFINITY } }, NULL },
-		{ { .limit = { 1 << 30, 1 << 30 } }, NULL },
-		{ { .limit = low, .capable = true, .granted = true }, NULL },
-		{ { .limit = { (1 << 30) - 1, RLIM_INFINITY } }, "run `ulimit" },
-		{ { .limit = low }, "add IPC_LOCK" },
-		{ { .limit = low, .granted = true }, "set LimitMEMLOCK" },
-		{ { .limit = low, .capable = true, .user_namespace = true }, "set LimitMEMLOCK" },
+		{ { .limit = { RLIM_INFINITY, RLIM_INFINITY } }, .fix = NULL },
+		{ { .limit = { 1 << 30, 1 << 30 } }, .fix = NULL },
+		{ { .limit = low, .capable = true, .granted = true }, .fix = NULL },
+		{ { .limit = { (1 << 30) - 1, RLIM_INFINITY } }, .fix = "run `ulimit" },
+		{ { .limit = low, .root = true },
+		  .fix = "give the pool",
+		  .offers_capability = true },
+		{ { .limit = low }, .fix = "give the pool" },
+		{ { .limit = low, .root = true, .granted = true }, .fix = "give the pool" },
+		{ { .limit = low, .root = true, .user_namespace = true }, .fix = "give the pool" },
+		{ { .limit = low, .capable = true, .user_namespace = true },
+		  .fix = "give the pool" },
 	};
 
 	(void)state;
@@ -242,6 +261,8 @@ static void the_lock_limit_gets_the_fix_that_fits(void **state)
 		assert_int_equal(findings.items[0].status,
 				 cases[i].fix ? FINDING_FAIL : FINDING_OK);
 		assert_true(!cases[i].fix || str_after(findings.items[0].fix, cases[i].fix));
+		assert_int_equal(!!strstr(str_or(findings.items[0].fix, ""), "IPC_LOCK"),
+				 cases[i].offers_capability);
 	}
 }
 
@@ -320,6 +341,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(both_pods_reach_the_same_pairs),
+		cmocka_unit_test(an_earlier_release_is_not_asked_to_try_other_rails),
 		cmocka_unit_test(unlike_rails_are_reported),
 		cmocka_unit_test(flat_and_routed_fabrics_are_not_crossed),
 		cmocka_unit_test(opposite_pci_order_is_a_warning),

@@ -205,6 +205,7 @@ def remove_address(pod):
         (forbid_node, "device", "cannot open .* Permission denied.*hostPath"),
         (renumber_node, "device", "uverbs0 now belongs to mlx5_0"),
         (give_plain_function, "device", "had no RDMA device"),
+        (lambda pod: pod.devices[0].update(attached=False), "device", "no interface.*network"),
         (hide_device, "device", "not visible in this network namespace"),
         (lambda pod: pod.vfs[1].set_port("POLLING"), "port", r"DOWN \(.* Polling\).*cut"),
         (lambda pod: pod.vfs[1].set_port("INIT"), "port", "INIT.*subnet manager"),
@@ -262,9 +263,47 @@ def test_a_low_lock_limit_fails_even_where_the_test_buffers_fit(pod):
     report = pod.check()
     assert report.failures == ["lock-limit"]
     assert "only 1024 KiB" in report.checks[0]["message"]
-    assert "add IPC_LOCK" in report.checks[0]["fix"]
+    assert re.match('give the pool "memlock".* add IPC_LOCK', report.checks[0]["fix"])
     assert pod.check("--min-lock-mib=1").status == 0
     assert "lock limit" in pod.check("--size-kib=1024").all("transfer", "fail")[0]["fix"]
+
+
+def test_a_pod_that_is_not_root_registers_what_its_limit_allows(bench):
+    pod = bench.pod(rails=[1])
+    pod.prefix = ("prlimit", "--memlock=4194304")
+    report = pod.check("--min-lock-mib=4", "--register-mib=3", "--strict", user=1000)
+    assert (report.status, report.one("register", "ok")["message"]) == (0, "registered 3 MiB")
+    report = pod.check("--register-mib=64", user=1000)
+    assert report.failures == ["lock-limit", "register"]
+    assert "lock limit" in report.one("register", "fail")["fix"]
+    assert "IPC_LOCK" not in report.one("lock-limit", "fail")["fix"]
+
+
+def test_a_storage_device_is_tested_but_not_for_nccl_or_a_gpu(bench, pod):
+    pod.devices[0].update(purpose="storage", gpu=bench.host.gpus[0].address)
+    report = pod.check(libraries=["verbs", "cuda"], gpus=bench.host.gpus[:1])
+    assert len(report.all("transfer", "ok")) == 2
+    assert "rail 2" in report.one("gid-index", "ok")["subject"]
+    assert "rail 2" in report.one("gpu-transfer", "ok")["subject"]
+
+
+def test_an_nccl_config_file_that_is_lost_is_a_warning(bench, pod):
+    home = bench.sandbox.scratch / "home"
+    home.mkdir()
+    (home / "passwd").write_text(f"root:x:0:0::{home}:/bin/sh\n")
+    pod.prefix = ("sh", "-c", f'mount -n --bind {home}/passwd /etc/passwd && exec "$@"', "-")
+    pod.nccl_conf = "NCCL_IB_HCA==mlx5_2:1\nNCCL_IB_TC=106\n"
+
+    def warnings(**env):
+        return [check["message"] for check in pod.check(env=env).all("nccl-conf", "warn")]
+
+    assert warnings() == []
+    (home / ".nccl.conf").write_text("# NCCL_A=1\nNCCL_IB_TC=106\nNCCL_DEBUG=INFO\n")
+    assert f"not read {home}/.nccl.conf, which sets NCCL_DEBUG" in warnings()[0]
+    assert warnings(NCCL_DEBUG="WARN") == []
+    assert "not told which devices" in warnings(NCCL_CONF_FILE="/my.conf")[0]
+    assert "not told which devices" in warnings(NCCL_CONF_FILE="")[0]
+    assert warnings(NCCL_CONF_FILE="/my.conf", NCCL_IB_HCA="=mlx5_2:1") == []
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """rdma-check between two pods, and against other ends that do not keep to the protocol."""
 
 import json
+import re
 import socket
 
 import pytest
@@ -48,13 +49,43 @@ def test_figures_follow_a_slow_rail(bench):
     assert "rail 2" in report.one("speed", "warn")["subject"]
 
 
-def test_rails_that_differ_fail_and_the_common_one_is_still_tested(bench):
+def test_different_rails_with_no_path_between_them_fail_once_tried(bench):
     bench.pod(rails=[1, 2])
     bench.pod(rails=[2, 3])
     for report, own, others in zip(bench.meet(), "13", "31", strict=True):
-        found = {c["subject"][:6]: c["message"][:13] for c in report.all("rails", "fail")}
-        assert found == {f"rail {own}": "only this pod", f"rail {others}": "only the othe"}
+        failure = report.one("rails", "fail")
+        assert failure["subject"].startswith(f"rail {own}") and '"ordered"' in failure["fix"]
+        assert re.match(f"the other pod has rail {others} .* no traffic passes", failure["message"])
+        assert f"rail {own}" in report.one("peer-transfer", "fail")["subject"]
         assert (report.status, passed_rails(report)) == (1, ["2"])
+
+
+def test_different_rails_of_one_fabric_pass(bench):
+    bench.pod(rails=[1])
+    other = bench.pod(rails=[3])
+    other.set_wire(3, 1)
+    other.set_address(3, "10.1.0.2")
+    bench.sandbox.ip("link set pod2r3 master rail1")
+    for report, own in zip(bench.meet(), "13", strict=True):
+        assert "traffic passes between the two rails" in report.one("rails", "warn")["message"]
+        assert (report.status, passed_rails(report, "peer-cm")) == (0, [own])
+
+
+def test_a_device_with_no_counterpart_fails_unless_it_is_for_storage(bench):
+    first = bench.pod()
+    bench.pod(rails=[2])
+    first.devices[0]["purpose"] = "storage"
+    for report, who in zip(bench.meet(), ("this", "the other"), strict=True):
+        failure = report.one("rails", "fail")
+        assert failure["subject"].startswith("rail 3")
+        assert failure["message"].startswith(f"only {who} pod has it")
+        assert passed_rails(report) == ["2"]
+
+
+def test_pods_that_have_only_storage_devices_test_those(bench):
+    for pod in bench.pod(rails=[1]), bench.pod(rails=[1]):
+        pod.devices[0]["purpose"] = "storage"
+    assert [passed_rails(report) for report in bench.meet()] == [["1"], ["1"]]
 
 
 def test_a_cut_rail_is_named_in_both_pods(bench):

@@ -11,6 +11,7 @@
 import functools
 import json
 import os
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -35,7 +36,9 @@ PORT = 18516
 
 @functools.cache
 def _scratch():
-    return tempfile.TemporaryDirectory(prefix="standins-")
+    folder = tempfile.TemporaryDirectory(prefix="standins-")
+    os.chmod(folder.name, 0o755)
+    return folder
 
 
 @functools.cache
@@ -134,6 +137,7 @@ class Pod:
     def _write_folder(self):
         """With `devices` set to None the pod has no devices.json. Text is written as it is."""
         folder = Path(tempfile.mkdtemp(dir=self.bench.sandbox.scratch))
+        folder.chmod(0o755)
         if self.devices is not None:
             document = json.dumps({"version": 1, "devices": self.devices})
             content = self.devices if isinstance(self.devices, str) else document
@@ -164,8 +168,14 @@ class Pod:
         self.bench.processes.append(process)
         return process
 
-    def start(self, *flags, text=False, **options):
-        return self.launch([PROGRAM, *QUICK, *([] if text else ["--json"]), *flags], **options)
+    def _as_user(self, user):
+        """Runs a copy, since that user may be unable to reach the build folder."""
+        copy = shutil.copy(PROGRAM, _scratch().name)
+        return ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups", copy]
+
+    def start(self, *flags, text=False, user=None, **options):
+        program = [PROGRAM] if user is None else self._as_user(user)
+        return self.launch([*program, *QUICK, *([] if text else ["--json"]), *flags], **options)
 
     def check(self, *flags, **options):
         return Report(self.start(*flags, **options))

@@ -123,10 +123,6 @@ static inline bool pool_admits(const struct pool_config *pool, const char *pod_n
 	       (pod_namespace && strings_have(&pool->namespaces, pod_namespace));
 }
 
-/* The same as an error for the pod's events. It does not name the other tenants. */
-int pool_check_namespace(const struct pool_config *pool, const char *pod_namespace,
-			 struct error *err);
-
 struct config {
 	struct arena arena;
 	json_t *document;  /* owns the JSON that the pools point to; NULL for the defaults */

@@ -35,21 +35,6 @@ int holders_read_namespaces(struct reader *reader, const json_t *pool, struct st
 	return 0;
 }
 
-int pool_check_namespace(const struct pool_config *pool, const char *pod_namespace,
-			 struct error *err)
-{
-	if (pool_admits(pool, pod_namespace))
-		return 0;
-	if (!pod_namespace)
-		return error_set(err, -EPERM,
-				 "%s is only for some namespaces, and the pod's is not known",
-				 pool->resource_name);
-	return error_set(err, -EPERM,
-			 "%s is not for pods of namespace \"%.63s\"; request another resource, or "
-			 "have the namespace added to the pool's \"namespaces\"",
-			 pool->resource_name, pod_namespace);
-}
-
 int holders_read_networks(struct reader *reader, const json_t *pool, struct strings *out,
 			  struct error *err)
 {

@@ -1,0 +1,64 @@
+#include "pkg/common/namespaces.h"
+
+#include "pkg/base/document.h"
+#include "pkg/common/assignments.h"
+
+#define KEY "namespaces"
+
+/* The lists come from the config, and the resources' names get their prefixes. */
+enum { NETWORKS_MAX_BYTES = 2 * DOCUMENT_MAX_BYTES };
+
+/* The message does not name the other tenants. */
+int namespaces_refuse(const char *resource, const char *pod_namespace, struct error *err)
+{
+	if (!pod_namespace)
+		return error_set(err, -EACCES,
+				 "%s is only for some namespaces, and the pod's is not known",
+				 resource);
+	return error_set(err, -EACCES,
+			 "%s is not for pods of namespace \"%.63s\"; request another resource, or "
+			 "have the namespace added to the pool's \"namespaces\"",
+			 resource, pod_namespace);
+}
+
+void namespaces_publish(json_t *networks, const char *resource, const struct strings *list)
+{
+	if (!list->count)
+		return;
+	if (!json_object_get(networks, KEY))
+		json_object_set_new(networks, KEY, must(json_object()));
+	json_object_set_new(json_object_get(networks, KEY), resource, json_text_list(list));
+}
+
+int namespaces_check_pod(const char *networks_path, const char *pod_uid, const char *pod_namespace,
+			 struct error *err)
+{
+	scoped(assignments) struct assignments checkpoint = { 0 };
+	scoped(json) json_t *networks = NULL;
+	struct error unread;
+
+	/* A node with no such file has had no daemon, or has one that could allocate nothing. */
+	if (!pod_uid || json_file_read(networks_path, NETWORKS_MAX_BYTES, &networks, &unread) < 0)
+		return 0;
+
+	const json_t *lists = json_object_get(networks, KEY);
+
+	if (!lists)
+		return 0;
+	assignments_add_checkpoint(&checkpoint, KUBELET_CHECKPOINT);
+	if (checkpoint.checkpoint_error.code)
+		return error_set(
+			err, -EAGAIN,
+			"cannot tell whether the pod holds a pool that has \"namespaces\": %s",
+			checkpoint.checkpoint_error.text);
+	for_each(held, checkpoint.items, checkpoint.count) {
+		if (!str_eq(held->pod_uid, pod_uid) || !json_object_get(lists, held->resource))
+			continue;
+
+		const struct strings list = json_texts_at(lists, held->resource, &checkpoint.arena);
+
+		if (!pod_namespace || !strings_have(&list, pod_namespace))
+			return namespaces_refuse(held->resource, pod_namespace, err);
+	}
+	return 0;
+}
