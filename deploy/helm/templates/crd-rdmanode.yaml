@@ -103,7 +103,7 @@ spec:
                       rail: {type: string}
                       interface: {type: string, description: "Its name in the pod."}
                       addresses: {type: array, items: {type: string}}
-                      notAligned: {type: string, description: "Why the function is not on its GPU's rail."}
+                      notAligned: {type: string, description: "Why the function is not known to be beside its GPU."}
                       released: {type: boolean, description: "The pod is gone, and the function is not back yet."}
                 allocationsOmitted: {type: integer, description: "How many more there are than fit."}
                 findings:

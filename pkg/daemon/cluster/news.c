@@ -120,8 +120,8 @@ static void add_allocation(struct facts *facts, const json_t *status, const json
 
 	const struct fact fact =
 		bad("NotAligned", arena_printf(facts->arena, "%s %s", uid, function),
-		    arena_printf(facts->arena, "%s of %s is not beside its GPU: %s", function, pod,
-				 why));
+		    arena_printf(facts->arena, "%s of %s is not aligned with its GPU: %s", function,
+				 pod, why));
 
 	add(facts, NULL, fact);
 	add(facts, entry, fact);
