@@ -146,7 +146,8 @@ int call_plan(struct call *call, struct answer *answer, struct plan *out)
 			return call_refuse(call);
 		return 0;
 	}
-	if (network_check_isolation_keys(network, &call->error) < 0)
+	if (network_check_isolation_keys(network, &call->error) < 0 ||
+	    client_check_namespace(network, &call->request.pod, &call->error) < 0)
 		return call_refuse(call);
 	if (call_open_host(call) < 0)
 		return call->error.code;

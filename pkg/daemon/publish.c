@@ -4,6 +4,7 @@
 
 #include "pkg/base/json.h"
 #include "pkg/common/cni_socket/protocol.h"
+#include "pkg/common/namespaces.h"
 #include "pkg/daemon/config_file.h"
 #include "pkg/daemon/container/container.h"
 #include "pkg/daemon/frontend.h"
@@ -11,6 +12,7 @@
 #include "pkg/daemon/lookup.h"
 #include "pkg/daemon/model/view/notices.h"
 #include "pkg/daemon/persist.h"
+#include "pkg/daemon/pf_faults.h"
 
 struct publisher {
 	struct trouble networks;
@@ -19,7 +21,8 @@ struct publisher {
 	struct error unfit;     /* why the latest config does not fit the host */
 };
 
-/* So that the CNI can tell without the daemon whether a pod holds anything that it attaches. */
+/* So that the CNI can tell without the daemon whether a pod holds anything that it attaches, or
+ * must not have. */
 static void publish_networks(const struct daemon *daemon)
 {
 	const struct pools *pools = &daemon->view->pools;
@@ -31,6 +34,8 @@ static void publish_networks(const struct daemon *daemon)
 	struct error err;
 
 	for (size_t i = 0; i < pools->count; i++) {
+		namespaces_publish(root, pools->items[i].config->resource_name,
+				   &pools->items[i].config->namespaces);
 		if (pools->items[i].config->network)
 			json_array_append_new(json_object_get(root, "resourceNames"),
 					      json_text(pools->items[i].config->resource_name));
@@ -83,6 +88,7 @@ void publish_view(struct daemon *daemon, struct view *view)
 	daemon->view = view;
 	host_setup_start(daemon);
 	publish_networks(daemon);
+	pf_faults_publish(daemon);
 	for (size_t i = 0; i < view->pools.count; i++)
 		prepare_pool(daemon, &view->pools.items[i], &notices);
 	daemon->frontend->publish(daemon->frontend, view);

@@ -8,6 +8,7 @@
 #include "pkg/base/unix_socket.h"
 #include "pkg/common/assignments.h"
 #include "pkg/common/cni_socket/question.h"
+#include "pkg/common/namespaces.h"
 
 enum {
 	ANSWER_MAX_BYTES = 1024 * 1024,
@@ -91,11 +92,26 @@ int client_resolve_units(const struct network *network, const struct pod_identit
 	return ask(network, &question, ANSWER_WAIT_S, arena, out, err);
 }
 
-static enum verdict holds_networked_resource(const struct network *network, const char *pod_uid)
+/* The caller frees it. */
+static char *networks_path(const struct network *network)
 {
 	const char *socket_path = network->daemon_socket;
-	int folder_len = (int)(path_base(socket_path) - socket_path);
-	scoped(mem) char *path = xprintf("%.*s" NETWORKS_NAME, folder_len, socket_path);
+
+	return xprintf("%.*s" NETWORKS_NAME, (int)(path_base(socket_path) - socket_path),
+		       socket_path);
+}
+
+int client_check_namespace(const struct network *network, const struct pod_identity *pod,
+			   struct error *err)
+{
+	scoped(mem) char *path = networks_path(network);
+
+	return namespaces_check_pod(path, pod->uid, pod->namespace, err);
+}
+
+static enum verdict holds_networked_resource(const struct network *network, const char *pod_uid)
+{
+	scoped(mem) char *path = networks_path(network);
 	scoped(assignments) struct assignments assignments = { 0 };
 	scoped(json) json_t *networks = NULL;
 	struct error ignored;

@@ -22,3 +22,7 @@ int client_check_allocated(const struct network *network, const struct pod_ident
 			   const char *device_id, struct error *err);
 
 bool client_daemon_is_up(const struct network *network);
+
+/* Fails if the pod holds a pool whose "namespaces" lack its own. It needs no running daemon. */
+int client_check_namespace(const struct network *network, const struct pod_identity *pod,
+			   struct error *err);

@@ -1,6 +1,7 @@
 /* Which of the pod's own IDs a request means. A pod's author can choose what it names. */
 #include <errno.h>
 
+#include "pkg/common/namespaces.h"
 #include "pkg/daemon/cniserver/cniserver.h"
 
 static bool is_served(const struct pool *pool)
@@ -141,8 +142,8 @@ static int refuse_unknown(struct question *request, const struct pools *pools, s
 		request->resource, str_or(strings_join(&request->arena, &offered, ", "), "none"));
 }
 
-int cniserver_select(struct question *request, const struct pools *pools,
-		     const struct allocations *table, struct claims *out, struct error *err)
+static int select_claims(struct question *request, const struct pools *pools,
+			 const struct allocations *table, struct claims *out, struct error *err)
 {
 	enum witness witness = witness_for(request, table);
 	bool kubelet_exists = table->list_error.code != -ENOENT;
@@ -166,4 +167,17 @@ int cniserver_select(struct question *request, const struct pools *pools,
 		select_held(request, pools, table, witness, out);
 	}
 	return out->count || request->whole_pod ? 0 : refuse_unheld(request, err);
+}
+
+int cniserver_select(struct question *request, const struct pools *pools,
+		     const struct allocations *table, struct claims *out, struct error *err)
+{
+	if (select_claims(request, pools, table, out, err) < 0)
+		return err->code;
+	for_each(claim, out->items, out->count) {
+		if (!pool_admits(pools_find(pools, claim->resource)->config,
+				 request->pod_namespace))
+			return namespaces_refuse(claim->resource, request->pod_namespace, err);
+	}
+	return 0;
 }

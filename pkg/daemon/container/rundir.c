@@ -9,6 +9,7 @@
 #include "pkg/base/hash.h"
 #include "pkg/base/json.h"
 #include "pkg/base/log.h"
+#include "pkg/common/faults_file.h"
 #include "pkg/daemon/container/live.h"
 
 enum { CHECK_BINARY_MAX_BYTES = 64 * 1024 * 1024, NOTE_MAX_BYTES = 1024 * 1024, NOTE_VERSION = 1 };
@@ -99,11 +100,42 @@ static int link_check_binary(const struct rundirs *rundirs, const char *dir, str
 						     : 0;
 }
 
+static int put_faults(const struct rundirs *rundirs, const char *dir, struct error *err)
+{
+	scoped(mem) char *path = xprintf("%s/" FAULTS_FILE_NAME, dir);
+
+	if (rundirs->faults.len)
+		return put(rundirs, path, &rundirs->faults, 0644, err);
+	return unlink(path) < 0 && errno != ENOENT ? error_errno(err, "cannot remove %s", path) : 0;
+}
+
+void rundirs_set_faults(struct rundirs *rundirs, const char *content)
+{
+	scoped(arena) struct arena arena = { 0 };
+	struct strings names = { 0 };
+	struct error err;
+
+	if (rundirs->faults_written && str_eq(content, text_str(&rundirs->faults)))
+		return;
+	drop_text(&rundirs->faults);
+	text_printf(&rundirs->faults, "%s", content);
+	rundirs->faults_written = true;
+	dir_list(AT_FDCWD, rundirs->root, &arena, &names);
+	for_each(name, names.items, names.count) {
+		if (put_faults(rundirs, arena_printf(&arena, "%s/%s", rundirs->root, *name), &err) <
+		    0) {
+			log_debug("%s", err.text);
+			rundirs->faults_written = false;
+		}
+	}
+}
+
 int rundir_write(const struct rundirs *rundirs, const char *path, const struct rundir_files *files,
 		 struct error *err)
 {
 	if (dir_make(path, 0755, err) < 0 || label(rundirs, path, err) < 0 ||
 	    put_in(rundirs, path, "devices.json", &files->devices_json, err) < 0 ||
+	    put_faults(rundirs, path, err) < 0 ||
 	    put_in(rundirs, path, "env", &files->env, err) < 0 ||
 	    put_in(rundirs, path, NCCL_CONF, &files->nccl_conf, err) < 0)
 		return err->code;

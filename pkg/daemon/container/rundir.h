@@ -8,10 +8,12 @@
 
 struct rundirs {
 	char *root;
-	char *nodes_root;   /* of the folders of node_folder.h */
-	char *check_source; /* the program in the daemon's own image; or NULL */
-	char *check_binary; /* its copy on the host, which is linked into each directory */
-	bool needs_label;   /* SELinux is on */
+	char *nodes_root;    /* of the folders of node_folder.h */
+	char *check_source;  /* the program in the daemon's own image; or NULL */
+	char *check_binary;  /* its copy on the host, which is linked into each directory */
+	struct text faults;  /* what every directory's faults.json has; empty for no such file */
+	bool faults_written; /* since the daemon started */
+	bool needs_label;    /* SELinux is on */
 };
 
 /* check_binary may be NULL. */
@@ -28,6 +30,9 @@ const char *rundir_nodes_path(const struct rundirs *rundirs, const char *path, s
 /* Creates whatever is missing of the directory. */
 int rundir_write(const struct rundirs *rundirs, const char *path, const struct rundir_files *files,
 		 struct error *err);
+
+/* Writes faults.json into every directory, now and later. Empty content removes it. */
+void rundirs_set_faults(struct rundirs *rundirs, const char *content);
 
 /*
  * The kubelet replays an Allocate answer for the life of the pod. This notes which functions the

@@ -2,6 +2,7 @@
 
 import pytest
 
+import cni
 import hosts
 from kubelet import GPU, Container, StartError
 from kubelet.pools import ETH, VFS, config, shared, sriov
@@ -96,3 +97,28 @@ def test_an_edit_lets_a_waiting_pod_start(node):
     node.write_config(config(sriov(namespaces="team-c"), shared()))
     kubelet.wait_for(ETH)
     assert kubelet.start_pod(pod).main.rdma_devices()
+
+
+def test_the_cnis_socket_refuses_such_a_pod(node):
+    kubelet = start(node, sriov(namespaces=TENANTS, network=cni.network(name="fabric")))
+    for namespace, key in ("team-a", "attachments"), ("team-c", "error"):
+        pod = kubelet.admit({VFS: 1}, namespace=namespace)
+        for question in {"op": "pod"}, {"op": "resolve", "deviceID": pod.ids(VFS)[0]}:
+            assert node.daemon.ask(question | {"pod": pod.identity})[key]
+
+
+@pytest.mark.parametrize("daemon", ["up", "down"])
+def test_add_gives_such_a_pod_no_link_however_the_network_names_the_vf(node, runtime, daemon):
+    kubelet = node.start(config(sriov(namespaces=TENANTS)))
+    kubelet.wait_for(VFS)
+    ours, other = (kubelet.admit({VFS: 1}, namespace=each) for each in ("team-a", "team-c"))
+    if daemon == "down":
+        node.daemon.stop()
+    sandbox = runtime.pod(other.name, **other.identity)
+    for keys in {"resourceName": VFS}, {}:
+        with pytest.raises(cni.CniError, match=REFUSAL):
+            sandbox.add(cni.network(deviceID=other.ids(VFS)[0], **keys))
+        assert sandbox.is_empty()
+    sandbox = runtime.pod(ours.name, **ours.identity)
+    sandbox.add(cni.network(deviceID=ours.ids(VFS)[0], resourceName=VFS))
+    assert sandbox.links().keys() == {"net1"}
