@@ -37,12 +37,9 @@ def test_two_pods_exchange_traffic_over_macvlans(product: Product, attach: Attac
 
 def test_helm_test_passes(product: Product, attach: Attach) -> None:
     product.install_defaults(attach)
-    try:
-        assert "Succeeded" in product.helm("test", RELEASE)
-    finally:
-        check = ("--namespace=kube-system", f"pod/{RELEASE}-check")
-        print(product.cluster.try_kubectl("logs", *check).stdout)
-        product.cluster.kubectl("delete", *check)
+    assert "PASSED" in product.helm("test", "--logs", RELEASE)
+    check = f"namespaces/kube-system/pods/{RELEASE}-check"
+    wait_for("the test's pod to go", lambda: not product.cluster.get(check))
 
 
 @pytest.mark.usefixtures("one_wire")
