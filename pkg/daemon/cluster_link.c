@@ -171,7 +171,9 @@ struct api *cluster_link_api(const struct daemon *daemon)
 
 const json_t *cluster_link_node(const struct daemon *daemon)
 {
-	return daemon->cluster_link->node;
+	const struct cluster_link *link = daemon->cluster_link;
+
+	return link->claimant && node_number_is_enrolling(link->claimant) ? NULL : link->node;
 }
 
 int cluster_link_number(const struct daemon *daemon)

@@ -14,8 +14,9 @@ void cluster_link_poll(struct daemon *daemon);
 struct api *cluster_link_api(const struct daemon *daemon);
 
 /*
- * This node's Node as it is now, from a watch, lent until the loop's next turn. It is NULL until
- * the API server has shown it, and while it is deleted. A Node that is made again has another UID.
+ * This node's Node as it is now, from a watch, lent until the loop's next turn. A Node that is made
+ * again has another UID. NULL means that nothing may be written yet: the API server has not shown
+ * the Node, it is deleted, or the claim of a number is making the RdmaNode.
  */
 const json_t *cluster_link_node(const struct daemon *daemon);
 

@@ -8,7 +8,8 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list, watch, patch]
+    verbs: [list, watch]
+  # Labels can be written with the status too, whereas taints cannot.
   - apiGroups: [""]
     resources: [nodes/status]
     verbs: [patch]

@@ -14,7 +14,8 @@
 #define CLAIMS "/apis/" API_GROUP_VERSION "/rdmanodenumbers"
 #define MEMBERS "/apis/" API_GROUP_VERSION "/rdmanodes"
 
-enum { PAGE_SIZE = 250 };
+/* A wrong guess costs the server far less than a list, so one list serves several. */
+enum { PAGE_SIZE = 250, DRAWS = 4 };
 
 struct node_number {
 	struct api *api;
@@ -25,11 +26,14 @@ struct node_number {
 	char *uid;  /* of the Node; NULL while there is none */
 	int wanted; /* kept through failures, since a request without a reply may have worked */
 	int lost;
-	bool may_be_new;    /* the RdmaNode is yet to be tried */
-	char *rank_version; /* of the RdmaNode as we made it, until it has given a rank */
+	bool may_be_new;        /* the RdmaNode is yet to be tried */
+	bool may_have_enrolled; /* a request to make it has had no reply */
+	char *rank_version;     /* of the RdmaNode as we made it, until it has given a rank */
 
-	int members; /* during a survey: the count of RdmaNodes, and the numbers that others hold */
+	int members; /* from the last survey: the count of RdmaNodes, and the numbers that are held
+		      */
 	json_t *taken;
+	int draws_left;
 
 	bool is_busy;
 	struct timer retry;
@@ -97,6 +101,8 @@ static void hold(struct node_number *claimant)
 	identity->number = claimant->wanted;
 	identity->last_number = NODE_NUMBER_NONE;
 	str_copy(identity->uid, sizeof(identity->uid), claimant->uid);
+	json_object_clear(claimant->taken);
+	claimant->draws_left = 0;
 	claimant->backoff = 0;
 	claimant->refused = (struct trouble){ 0 };
 	log_info("this node has the number %d", identity->number);
@@ -149,6 +155,7 @@ static void on_claim(void *context, const struct api_reply *reply)
 	} else if (code) {
 		fail(claimant, &reply->err);
 	} else if (!str_eq(holder_of(claim), claimant->identity->name)) {
+		json_object_set_new(claimant->taken, api_metadata(claim, "name"), json_true());
 		give_way(claimant, holder_of(claim));
 		resume_later(claimant);
 	} else if (claimant->uid && !str_eq(owner_uid_of(claim), claimant->uid)) {
@@ -182,17 +189,34 @@ static void claim_wanted(struct node_number *claimant)
 		 on_created, claimant);
 }
 
-static void on_enrolled(void *context, const struct api_reply *reply)
+static void on_member(void *context, const struct api_reply *reply)
 {
 	struct node_number *claimant = context;
 
-	if (reply->err.code && reply->err.code != -EEXIST) {
+	if (reply->err.code) {
 		fail(claimant, &reply->err);
 		return;
 	}
 	claimant->may_be_new = false;
-	claimant->rank_version = xstrdup(api_metadata(reply->body, "resourceVersion"));
+	if (!json_object_get(reply->body, "status"))
+		claimant->rank_version = xstrdup(api_metadata(reply->body, "resourceVersion"));
 	resume(claimant);
+}
+
+static void on_enrolled(void *context, const struct api_reply *reply)
+{
+	struct node_number *claimant = context;
+	scoped(mem) char *path = xprintf(MEMBERS "/%s", claimant->identity->name);
+
+	claimant->may_have_enrolled |= reply->err.code == -EAGAIN;
+	if (reply->err.code != -EEXIST) {
+		on_member(claimant, reply);
+	} else if (claimant->may_have_enrolled) {
+		api_send(claimant->api, &(struct api_request){ .path = path }, on_member, claimant);
+	} else {
+		claimant->may_be_new = false;
+		resume(claimant);
+	}
 }
 
 static void enrol(struct node_number *claimant)
@@ -272,14 +296,12 @@ static void note_claim(void *context, json_t *claim)
 static void on_surveyed(void *context, const struct api_reply *reply)
 {
 	struct node_number *claimant = context;
-	scoped(json) json_t *taken = take(claimant->taken);
 
 	if (reply->err.code) {
 		fail(claimant, &reply->err);
 		return;
 	}
-	if (claimant->wanted == NODE_NUMBER_NONE)
-		claimant->wanted = draw_free_number(taken, claimant->members);
+	claimant->draws_left = DRAWS;
 	resume(claimant);
 }
 
@@ -292,7 +314,7 @@ static void survey(void *context, const struct api_reply *count)
 		return;
 	}
 	claimant->members = count_of(count->body);
-	claimant->taken = must(json_object());
+	json_object_clear(claimant->taken);
 	api_list(claimant->api,
 		 &(struct api_list){ CLAIMS, PAGE_SIZE, false, note_claim, on_surveyed, claimant });
 }
@@ -325,6 +347,10 @@ static void step(struct node_number *claimant)
 		return;
 	}
 	claimant->is_busy = true;
+	if (claimant->wanted == NODE_NUMBER_NONE && claimant->draws_left > 0) {
+		claimant->draws_left--;
+		claimant->wanted = draw_free_number(claimant->taken, claimant->members);
+	}
 	if (claimant->wanted != NODE_NUMBER_NONE)
 		claim_wanted(claimant);
 	else if (claimant->may_be_new)
@@ -360,6 +386,13 @@ void node_number_set_node(struct node_number *claimant, const char *uid)
 	step(claimant);
 }
 
+bool node_number_is_enrolling(const struct node_number *claimant)
+{
+	return claimant->may_be_new && !claimant->refused.active &&
+	       claimant->identity->number == NODE_NUMBER_NONE &&
+	       claimant->wanted == NODE_NUMBER_NONE;
+}
+
 int node_number_lost(const struct node_number *claimant)
 {
 	return claimant->lost;
@@ -377,7 +410,8 @@ struct node_number *node_number_start(struct loop *loop, struct api *api,
 					  context,
 					  .wanted = identity->last_number,
 					  .lost = NODE_NUMBER_NONE,
-					  .may_be_new = true };
+					  .may_be_new = true,
+					  .taken = must(json_object()) };
 	timer_init(&claimant->retry, loop, resume, claimant);
 	return claimant;
 }

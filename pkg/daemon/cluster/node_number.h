@@ -23,5 +23,8 @@ void node_number_set_node(struct node_number *claimant, const char *uid);
 /* Withdraws the number until the API server has confirmed it. */
 void node_number_doubt(struct node_number *claimant, const char *why);
 
+/* While this is true, a write to the RdmaNode would hide the node's rank. */
+bool node_number_is_enrolling(const struct node_number *claimant);
+
 /* The number that this node held until another took it, or NODE_NUMBER_NONE. */
 int node_number_lost(const struct node_number *claimant);

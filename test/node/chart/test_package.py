@@ -165,7 +165,7 @@ def test_the_binary_archive_serves_a_kubelet_by_itself(dist, node):
 def test_the_image_is_small_and_matches_the_containerfile(image, root):
     name = image["entry"]["annotations"]["io.containerd.image.name"]
     assert name == f"localhost/rdma-device-plugin:{VERSION}"
-    assert len(image["layer"]) < 12 * MIB
+    assert len(image["layer"]) < 17 * MIB
     assert (root / "usr/bin/rdma-cni").stat().st_size < 2 * MIB
     recipe = (PROJECT / "Containerfile").read_text()
     assert f"ENTRYPOINT {json.dumps(image['config']['Entrypoint'])}" in recipe

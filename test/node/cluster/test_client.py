@@ -131,6 +131,9 @@ def test_it_waits_as_long_as_retry_after_says(server, node):
 
 @pytest.mark.parametrize("status, words", [(503, OUTAGE), (401, OUTAGE), (403, "cannot watch")])
 def test_refusals_are_spaced_out_and_logged_once(server, node, status, words):
+    watch = watching(server)
+    assert server.rdma_node_is_watched.wait(25)
+    watch.stream("")
     times = []
     for _ in range(3):
         request = server.next()
@@ -201,3 +204,34 @@ def test_pods_start_while_the_server_hangs(node, stage):
         assert OUTAGE not in daemon.log, "all that came before the request timed out"
         assert daemon.stop() == 0
         hanging.close()
+
+
+def test_a_new_node_asks_for_its_rank_even_if_replies_are_lost(server):
+    def next_of_the_claim():
+        while True:
+            request = server.next()
+            if "watch" in request.query:
+                request.begin_stream()
+            elif request.path.startswith("/api/v1/") or "status" in request.body:
+                request.reply(200, {})
+            else:
+                return request
+
+    def exchange(method, path, status, body):
+        request = next_of_the_claim()
+        assert (request.method, request.path.partition("v1alpha1")[2]) == (method, path)
+        request.reply(status, body)
+        return request
+
+    server.next().reply(200, NO_NODES | {"items": [{"metadata": {"name": "node1", "uid": "u"}}]})
+    exchange("POST", "/rdmanodes", 504, {})
+    exchange("POST", "/rdmanodes", 409, {})
+    exchange("GET", "/rdmanodes/node1", 200, {"metadata": {"resourceVersion": "42"}})
+    count = {"metadata": {"remainingItemCount": 6}, "items": [{}]}
+    query = exchange("GET", "/rdmanodes", 200, count).query
+    assert query == {"resourceVersionMatch": "Exact", "resourceVersion": "42", "limit": "1"}
+    claim = exchange("POST", "/rdmanodenumbers", 504, {}).body
+    assert exchange("POST", "/rdmanodenumbers", 409, {}).body == claim
+    assert "number" not in identity()
+    exchange("GET", "/rdmanodenumbers/6", 200, claim)
+    wait_until(lambda: identity().get("number") == 6, "the number")

@@ -60,7 +60,7 @@ LABEL = {"metadata": {"labels": {"rdma.internal/ready": "true"}}}
 NEW_UID = {"metadata": {"ownerReferences": [owner("mine") | {"uid": "2"}]}}
 
 ALLOWED = {
-    "label": ("PATCH", "/api/v1/nodes/mine", LABEL),
+    "label": ("PATCH", "/api/v1/nodes/mine/status", LABEL),
     "condition": ("PATCH", "/api/v1/nodes/mine/status", {"status": {"conditions": [OURS]}}),
     "status": ("PATCH", f"{GROUP}/rdmanodes/mine", {"status": {"rails": []}}),
     "new Node": ("PATCH", f"{GROUP}/rdmanodenumbers/0", NEW_UID),
@@ -72,7 +72,7 @@ ALLOWED = {
 }
 
 OF_ANOTHER_NODE = {
-    "label": ("PATCH", "/api/v1/nodes/other", LABEL),
+    "label": ("PATCH", "/api/v1/nodes/other/status", LABEL),
     "condition": ("PATCH", "/api/v1/nodes/other/status", {"status": {"conditions": [OURS]}}),
     "status": ("PATCH", f"{GROUP}/rdmanodes/other", {"status": {"rails": []}}),
     "new status": ("POST", f"{GROUP}/rdmanodes", custom("RdmaNode", "third", "mine")),
@@ -87,19 +87,16 @@ OF_ANOTHER_NODE = {
 }
 
 REST_OF_THE_NODE = {
-    "new label": ("", {"metadata": {"labels": {"rdma.internal.example/x": "y"}}}),
-    "changed label": ("", {"metadata": {"labels": {"zone": "b"}}}),
-    "removed label": ("", {"metadata": {"labels": {"zone": None}}}),
-    "label through status": ("/status", {"metadata": {"labels": {"zone": "b"}}}),
-    "annotation": ("", {"metadata": {"annotations": {"note": "b"}}}),
-    "no annotations": ("", {"metadata": {"annotations": None}}),
-    "finalizer": ("", {"metadata": {"finalizers": ["example.com/x"]}}),
-    "taint": ("", {"spec": {"taints": [{"key": "x", "effect": "NoExecute"}]}}),
-    "cordon": ("", {"spec": {"unschedulable": True}}),
-    "capacity": ("/status", {"status": {"capacity": {"cpu": "8"}}}),
-    "address": ("/status", {"status": {"addresses": [{"type": "Hostname", "address": "x"}]}}),
-    "Ready": ("/status", {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}),
-    "no conditions": ("/status", {"status": {"conditions": None}}),
+    "new label": {"metadata": {"labels": {"rdma.internal.example/x": "y"}}},
+    "changed label": {"metadata": {"labels": {"zone": "b"}}},
+    "removed label": {"metadata": {"labels": {"zone": None}}},
+    "annotation": {"metadata": {"annotations": {"note": "b"}}},
+    "no annotations": {"metadata": {"annotations": None}},
+    "finalizer": {"metadata": {"finalizers": ["example.com/x"]}},
+    "capacity": {"status": {"capacity": {"cpu": "8"}}},
+    "address": {"status": {"addresses": [{"type": "Hostname", "address": "x"}]}},
+    "Ready": {"status": {"conditions": [{"type": "Ready", "status": "False"}]}},
+    "no conditions": {"status": {"conditions": None}},
 }
 
 
@@ -118,17 +115,22 @@ def test_a_token_is_refused_on_the_objects_of_another_node(ask, case):
 
 @pytest.mark.parametrize("case", REST_OF_THE_NODE)
 def test_the_rest_of_its_node_is_closed(ask, case):
-    subresource, patch = REST_OF_THE_NODE[case]
-    status, message = ask("PATCH", f"/api/v1/nodes/mine{subresource}", patch)
+    status, message = ask("PATCH", "/api/v1/nodes/mine/status", REST_OF_THE_NODE[case])
     assert status == 403
     assert "only the labels under rdma.internal/" in message
 
 
-@pytest.mark.parametrize("subresource", ["", "/status"])
-def test_its_node_cannot_be_given_an_owner(ask, apiserver, subresource):  # noqa: F811
-    path = "/api/v1/nodes/mine"
+def test_its_node_cannot_be_given_an_owner(ask):
     patch = {"metadata": {"ownerReferences": [owner("other")]}}
-    assert ask("PATCH", path + subresource, patch)[0] == 403
+    assert ask("PATCH", "/api/v1/nodes/mine/status", patch)[0] == 403
+
+
+def test_its_node_cannot_be_tainted(ask, apiserver):  # noqa: F811
+    patch = {"spec": {"taints": [{"key": "x", "effect": "NoExecute"}]}}
+    assert ask("PATCH", "/api/v1/nodes/mine", patch)[0] == 403
+    before = apiserver.get("/api/v1/nodes/mine")["spec"]
+    apiserver.request("PATCH", "/api/v1/nodes/mine/status", patch, apiserver.pod_token("mine"))
+    assert apiserver.get("/api/v1/nodes/mine")["spec"] == before
 
 
 @pytest.mark.parametrize(
@@ -147,7 +149,7 @@ def test_a_number_has_one_spelling(ask):
 
 
 def test_a_token_that_names_no_node_writes_nothing(ask, apiserver):  # noqa: F811
-    status, message = ask("PATCH", "/api/v1/nodes/mine", LABEL, apiserver.token(None))
+    status, message = ask("PATCH", "/api/v1/nodes/mine/status", LABEL, apiserver.token(None))
     assert status == 403
     assert "names no node" in message
 

@@ -230,24 +230,24 @@ def test_new_nodes_fill_the_gaps_that_others_left(api, tmp_path):
     assert sorted([*kept, *numbers.values()]) == list(range(16))
 
 
-def test_500_nodes_that_start_together_get_0_to_499(api, tmp_path):
-    numbers, requests = claim_together(api, tmp_path, [f"n{index}" for index in range(500)])
-    print(requests)
-    assert sorted(numbers.values()) == list(range(500))
-    assert holders(api) == {number: name for name, number in numbers.items()}
-    assert requests.total() <= 500 * 8
-
-
 def test_a_deleted_node_stops_using_its_number_and_another_gets_it(api, access, node):
-    """It is the last test, as the garbage collector stays."""
-    api.start_garbage_collector()
     start(node, access)
     wait_for_number(api, 0)
     api.must("DELETE", "/api/v1/nodes/node1")
     wait_for_number(api, None)
-    api.wait_for("its objects to go", lambda: not holders(api) and not api.get(MEMBERS)["items"])
+    with api.garbage_collector():
+        api.wait_for("no objects", lambda: not holders(api) and not api.get(MEMBERS)["items"])
     node.daemon.stop()
     IDENTITY.unlink()
     with api.access("node2") as second:
         node.start_daemon(None, "--node-name=node2", wrapper=second.wrapper)
         wait_until(lambda: holders(api) == {0: "node2"}, "the number to be reused")
+
+
+def test_500_nodes_that_start_together_get_0_to_499(api, tmp_path):
+    """It is the last test, because deleting them would take as long again."""
+    numbers, requests = claim_together(api, tmp_path, [f"n{index}" for index in range(500)])
+    print(requests)
+    assert sorted(numbers.values()) == list(range(500))
+    assert holders(api) == {number: name for name, number in numbers.items()}
+    assert requests.total() <= 500 * 12, "five each, and those that the server throttles"

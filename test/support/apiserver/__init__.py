@@ -13,7 +13,7 @@ The tests of a module share one server, so each uses nodes of its own. Mark them
             access.cut(); access.mend()                 # an outage, for this node only
 
 access() needs the sandbox: it puts the token where a pod has it, and relays a port of the sandbox's
-loopback to the server. Nothing deletes a Node's objects before start_garbage_collector().
+loopback to the server. Nothing deletes a Node's objects outside `garbage_collector()`.
 """
 
 import shutil

@@ -52,12 +52,16 @@ class Request:
 
 
 class Scripted:
-    """A context manager. It writes the token and the CA certificate where a pod has them."""
+    """A context manager. It writes the token and the CA certificate where a pod has them.
+
+    It answers the watch on the daemon's RdmaNode itself, and passes all else to next().
+    """
 
     def __init__(self, folder: Path, host: str = "127.0.0.1", **certificate: str) -> None:
         ca = make_certificate(folder / "scripted", **certificate)
         write_account_file("ca.crt", ca.read_text())
         write_account_file("token", "first\n")
+        watched = self.rdma_node_is_watched = threading.Event()
         requests = self._requests = queue.Queue[Request]()
 
         class Handler(BaseHTTPRequestHandler):
@@ -68,7 +72,13 @@ class Scripted:
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "{}")
                 query, headers = dict(parse_qsl(url.query)), dict(self.headers)
                 request = Request(self.command, url.path, query, headers, body, self.connection)
-                requests.put(request)
+                if not url.path.endswith("/rdmanodes") or "fieldSelector" not in query:
+                    requests.put(request)
+                elif "watch" in query:
+                    request.begin_stream()
+                    watched.set()
+                else:
+                    request.reply(200, {"metadata": {"resourceVersion": "1"}, "items": []})
                 request.over.wait()
 
             do_POST = do_PUT = do_PATCH = do_GET

@@ -8,7 +8,7 @@ import socket
 import ssl
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
@@ -76,7 +76,7 @@ class ApiServer:
         self._outside.shutdown()
 
     def _spawn(self, program: str, *flags: str) -> None:
-        command = ["setpriv", "--pdeathsig", "KILL", program, *flags]
+        command = ["env", "GOGC=400", "setpriv", "--pdeathsig", "KILL", program, *flags]
         with (self.folder / f"{program}.log").open("wb") as log:
             started = self._outside.submit(subprocess.Popen, command, stdout=log, stderr=log)
             self._processes.append(started.result())
@@ -134,15 +134,15 @@ class ApiServer:
         self.wait_for("the API server", lambda: self.request("GET", "/readyz")[0] == 200)
         self.create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
 
-    def start_garbage_collector(self) -> None:
-        if not (self.folder / "kube-controller-manager.log").exists():
-            self._spawn(
-                "kube-controller-manager",
-                f"--kubeconfig={self.kubeconfig}",
-                "--leader-elect=false",
-                "--secure-port=0",
-                "--controllers=garbagecollector",
-            )
+    @contextlib.contextmanager
+    def garbage_collector(self) -> Iterator[None]:
+        flags = ("--leader-elect=false", "--secure-port=0", "--controllers=garbagecollector")
+        self._spawn("kube-controller-manager", f"--kubeconfig={self.kubeconfig}", *flags)
+        try:
+            yield
+        finally:
+            self._processes[-1].kill()
+            self._processes.pop().wait()
 
     def wait_for(self, what: str, probe: Callable[[], Any]) -> Any:
         """Returns the first true value of probe(). It is patient enough for a busy server."""
@@ -190,9 +190,11 @@ class ApiServer:
     def helm(self, *words: str) -> str:
         flags = [f"--kubeconfig={self.kubeconfig}", f"--namespace={NAMESPACE}"]
         command = ["helm", *words, *flags]
-        done = self._outside.submit(subprocess.run, command, capture_output=True, text=True)
-        assert done.result().returncode == 0, done.result().stderr
-        return str(done.result().stdout)
+        pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        helm = self._outside.submit(lambda: subprocess.Popen(command, text=True, **pipes)).result()
+        output, errors = helm.communicate()
+        assert helm.returncode == 0, errors
+        return str(output)
 
     def install(self) -> None:
         """Creates the chart's objects that concern the API, and waits until they are in force."""

@@ -9,7 +9,8 @@
 #include "pkg/daemon/cluster/api/internal.h"
 
 enum {
-	TIMEOUT_MS = 30000,
+	/* The server gives up after 60 s. To ask again sooner would only add to its load. */
+	TIMEOUT_MS = 65000,
 	FIRST_WAIT_MS = 1000,
 	LONGEST_WAIT_MS = 30000,
 	LONGEST_RETRY_AFTER_S = 300,
