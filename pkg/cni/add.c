@@ -7,6 +7,7 @@
 #include "pkg/cni/compat/compat.h"
 #include "pkg/cni/ipam/ipam.h"
 #include "pkg/cni/late_router.h"
+#include "pkg/cni/own_ipam.h"
 #include "pkg/cni/plan/addresses.h"
 #include "pkg/cni/plan/delegation.h"
 #include "pkg/cni/result/device_info.h"
@@ -25,6 +26,7 @@ struct add {
 	struct preflight preflight;
 	struct apply apply;
 	struct ipam ipam;
+	struct own_ipam own_ipam;
 	struct compat_locks compat_locks;
 };
 
@@ -155,6 +157,13 @@ static void describe_surroundings(struct add *add)
 		record->device_info_file = info_file;
 }
 
+static void withdraw_record(const struct add *add)
+{
+	struct error ignored; /* the sweep undoes a record that stays */
+
+	journal_remove(JOURNAL_DIR, add->record.key, &ignored);
+}
+
 static int claim_and_record(struct add *add)
 {
 	struct call *call = add->call;
@@ -169,10 +178,12 @@ static int claim_and_record(struct add *add)
 	describe_surroundings(add);
 	if (netns_id(&call->host.route, add->pod.fd, &add->record.netns_id, err) < 0 ||
 	    journal_write(JOURNAL_DIR, &add->record, err) < 0) {
-		struct error ignored;
-
-		journal_remove(JOURNAL_DIR, call->key, &ignored);
+		withdraw_record(add);
 		return call_fail(call, err->code == -EFBIG ? CNI_BAD_CONFIG : CNI_IO_FAILURE);
+	}
+	if (own_ipam_take(call, &add->own_ipam, &add->record) < 0) {
+		withdraw_record(add);
+		return err->code;
 	}
 	return 0;
 }
@@ -194,7 +205,8 @@ static int prepare(struct add *add)
 		.arena = &call->arena,
 		.record = &add->record,
 	};
-	if (open_pod(add) < 0 || plan_leases(add) < 0)
+	if (open_pod(add) < 0 || own_ipam_plan(call, add->plan, &add->own_ipam) < 0 ||
+	    plan_leases(add) < 0)
 		return call->error.code;
 	call->lock = journal_lock(JOURNAL_DIR, call->key, JOURNAL_LOCK_WAIT_MS, &call->error);
 	if (call->lock < 0)
@@ -279,6 +291,8 @@ static int describe_links(struct add *add)
 			.lease = add->preflight.sites[i].host_lease,
 			.source_routing = plan_routes_by_source(link),
 		};
+		if (plan_address_source(link) == IPAM_RANGES)
+			result->lease = own_ipam_lease(&add->own_ipam, i, &add->call->arena);
 		if (takes_lease(link) && take_lease(add, i, &add->ipam.calls[next_lease++]) < 0)
 			return preflight_blame(link, &add->call->error);
 		if (complete_lease(add, i) < 0)

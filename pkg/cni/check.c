@@ -8,6 +8,7 @@
 #include "pkg/cni/ipam/ipam.h"
 #include "pkg/cni/ipam/lease.h"
 #include "pkg/cni/nic/port.h"
+#include "pkg/cni/own_ipam.h"
 #include "pkg/cni/plan/delegation.h"
 #include "pkg/kernel/netlink/link.h"
 
@@ -147,7 +148,8 @@ static int check_links(struct call *call, const struct record *record, bool reco
 static int check_leases(struct call *call, const struct record *record)
 {
 	scoped(json) json_t *additions =
-		must(json_pack("{sO*}", "prevResult", call->request.prev_result));
+		must(json_pack("{so*}", "prevResult",
+			       check_result_for_ipam(call->request.prev_result, &call->network)));
 	scoped(ipam) struct ipam ipam = {
 		.verb = "CHECK",
 		.container_id = record->container_id,
@@ -191,7 +193,7 @@ int verb_check(struct call *call)
 		record = call_new_record(call);
 		plan_leases_of_config(&call->request, &call->network, &call->arena, &record);
 	}
-	if (check_links(call, &record, rc == 0) < 0)
+	if (check_links(call, &record, rc == 0) < 0 || own_ipam_check(call, &record) < 0)
 		return call->error.code;
 
 	/* A pool's addresses are not in prevResult, and its config may be older than CHECK. */

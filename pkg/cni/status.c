@@ -2,6 +2,7 @@
 
 #include "pkg/cni/client/client.h"
 #include "pkg/cni/forward.h"
+#include "pkg/cni/own_ipam.h"
 
 int verb_status(struct call *call)
 {
@@ -18,5 +19,7 @@ int verb_status(struct call *call)
 			  network->daemon_socket);
 		return call_fail(call, CNI_NOT_READY);
 	}
+	if (own_ipam_status(call) < 0)
+		return call->error.code;
 	return forward_to_ipam(call, "STATUS", NULL, CNI_NOT_READY);
 }

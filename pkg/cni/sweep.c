@@ -5,6 +5,8 @@
  */
 #include <errno.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,15 +14,27 @@
 #include "pkg/base/clock.h"
 #include "pkg/base/log.h"
 #include "pkg/cni/cni.h"
+#include "pkg/cni/ipam/allocator.h"
 #include "pkg/cni/ipam/ipam.h"
 #include "pkg/cni/undo/orphan.h"
 #include "pkg/common/journal/journal.h"
 
-/* IPAM plugins count against the daemon's memory limit, so only slow lanes run side by side. */
-enum { MAX_LANES = 8, HEAD_START_MS = 1000, POLL_US = 2000 };
+enum { POLL_US = 2000 };
+
+/* A lane starts beside fewer than most_lanes others, once they have released nothing for a while.
+ */
+struct pace {
+	bool local;
+	int most_lanes;
+	int patience_ms;
+};
+
+/* IPAM plugins count against the daemon's memory limit. One that is not local has to hang first. */
+static const struct pace paces[] = { { true, 8, 1000 }, { false, 2, 15 * 1000 } };
 
 struct lane {
 	const char *networks;
+	bool local;
 	struct strings keys;
 };
 
@@ -29,6 +43,7 @@ struct sweep {
 	struct lane *lanes;
 	size_t lane_count;
 	int running;
+	_Atomic int64_t *progress_ms; /* shared with the lanes: when one last began or released */
 	bool unfinished;
 };
 
@@ -53,8 +68,10 @@ static bool queue_in_lane(struct sweep *sweep, const char *key)
 	while (i < sweep->lane_count && !str_eq(sweep->lanes[i].networks, networks))
 		i++;
 	if (i == sweep->lane_count)
-		arena_push(&sweep->arena, sweep->lanes, sweep->lane_count)->networks =
-			arena_strdup(&sweep->arena, networks);
+		*arena_push(&sweep->arena, sweep->lanes, sweep->lane_count) = (struct lane){
+			.networks = arena_strdup(&sweep->arena, networks),
+			.local = ipam_is_local(record.leases, record.lease_count),
+		};
 	strings_add(&sweep->arena, &sweep->lanes[i].keys, key);
 	return true;
 }
@@ -80,7 +97,7 @@ static int take_back_devices(struct sweep *sweep, const struct strings *keys, st
 }
 
 /* A lane ends at its first timeout. It starts anywhere, so that no one key always ends it. */
-static bool release_addresses(const struct lane *lane)
+static bool release_addresses(const struct sweep *sweep, const struct lane *lane)
 {
 	scoped(netns) struct netns host = { 0 };
 	const struct undo undo = { .journal_dir = JOURNAL_DIR, .host = &host };
@@ -91,6 +108,8 @@ static bool release_addresses(const struct lane *lane)
 	for (size_t i = 0; i < lane->keys.count; i++) {
 		const char *key = lane->keys.items[(first + i) % lane->keys.count];
 
+		if (!stopped)
+			*sweep->progress_ms = clock_ms();
 		if (!stopped && collect_orphan(&undo, key, ORPHAN_IF_PROVEN, &err) >= 0)
 			continue;
 		report(key, err.text);
@@ -110,9 +129,10 @@ static void start_lane(struct sweep *sweep, const struct lane *lane)
 	/* The daemon's time limit kills only the first process. */
 	if (child == 0)
 		_exit(prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
-		      !release_addresses(lane));
+		      !release_addresses(sweep, lane));
 	if (child > 0) {
 		sweep->running++;
+		*sweep->progress_ms = clock_ms();
 		return;
 	}
 	log_warning("cannot release the addresses of %s: %m", lane->networks);
@@ -131,21 +151,35 @@ static bool reap_lane(struct sweep *sweep, int options)
 	return true;
 }
 
+static void await_turn(struct sweep *sweep, const struct pace *pace)
+{
+	while (sweep->running && (sweep->running >= pace->most_lanes ||
+				  clock_ms() < *sweep->progress_ms + pace->patience_ms)) {
+		if (!reap_lane(sweep, sweep->running >= pace->most_lanes ? 0 : WNOHANG))
+			usleep(POLL_US);
+	}
+}
+
 static void run_lanes(struct sweep *sweep)
 {
 	const size_t first = arc4random_uniform((uint32_t)sweep->lane_count);
+	void *shared = mmap(NULL, sizeof(*sweep->progress_ms), PROT_READ | PROT_WRITE,
+			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-	for (size_t i = 0; i < sweep->lane_count; i++) {
-		const int64_t deadline = clock_ms() + HEAD_START_MS;
+	sweep->progress_ms = must(shared == MAP_FAILED ? NULL : shared);
+	for_each(pace, paces, ARRAY_SIZE(paces)) {
+		for (size_t i = 0; i < sweep->lane_count; i++) {
+			const struct lane *lane = &sweep->lanes[(first + i) % sweep->lane_count];
 
-		start_lane(sweep, &sweep->lanes[(first + i) % sweep->lane_count]);
-		while (sweep->running &&
-		       !reap_lane(sweep, sweep->running == MAX_LANES ? 0 : WNOHANG) &&
-		       clock_ms() < deadline)
-			usleep(POLL_US);
+			if (lane->local != pace->local)
+				continue;
+			await_turn(sweep, pace);
+			start_lane(sweep, lane);
+		}
 	}
 	while (sweep->running)
 		reap_lane(sweep, 0);
+	munmap(shared, sizeof(*sweep->progress_ms));
 }
 
 static void drop_sweep(struct sweep *sweep)
@@ -169,5 +203,9 @@ int cni_sweep(void)
 		return 1;
 	}
 	run_lanes(&sweep);
+	if (allocator_free_strays(JOURNAL_DIR, NULL, &err) < 0) {
+		log_error("%s", err.text);
+		sweep.unfinished = true;
+	}
 	return sweep.unfinished ? SWEEP_EXIT_UNFINISHED : 0;
 }

@@ -301,7 +301,6 @@ static int read_range(const json_t *object, struct arena *arena, struct ipam_ran
 		      struct error *err)
 {
 	const struct ip *subnet = &range->subnet;
-	struct ipam_block first;
 
 	range->node_prefix = -1;
 	range->gateway_index = range->routed ? USUAL_GATEWAY_INDEX : -1;
@@ -321,7 +320,11 @@ static int read_range(const json_t *object, struct arena *arena, struct ipam_ran
 		return err->code;
 
 	/* All routed blocks are alike. Of flat ones, only those at the subnet's ends lose any. */
-	if (range->routed && ipam_block_by_number(range, 0, &first, err) < 0)
+	struct ipam_block sample = { .prefix = *subnet };
+
+	if (range->routed)
+		sample.prefix.prefix = range->node_prefix;
+	if (complete_block(range, &sample, err) < 0)
 		return error_wrap(err, "nodePrefix %d", range->node_prefix);
 	return 0;
 }

@@ -6,8 +6,11 @@
 #include "pkg/base/document.h"
 #include "pkg/base/log.h"
 #include "pkg/cni/apply/routing.h"
+#include "pkg/cni/ipam/noderange.h"
+#include "pkg/cni/ipam/wishes.h"
 #include "pkg/cni/plan/delegation.h"
 #include "pkg/cni/result/result.h"
+#include "pkg/common/ipam_network.h"
 #include "pkg/kernel/netlink/link.h"
 #include "test/fuzz/fuzz.h"
 
@@ -32,7 +35,8 @@ static void check_plan(const struct request *request, const struct plan *plan, s
 	for_each(link, plan->links, plan->link_count) {
 		assert(link_name_is_valid(link->ifname) && request_id_is_valid(link->network_name));
 		assert(!link->settings.device_id || !strchr(link->settings.device_id, '/'));
-		if (link->settings.ipam && !document_get(link->settings.ipam, "nodeNetwork"))
+		if (ipam_source_of(link->settings.ipam) == IPAM_PLUGIN &&
+		    !document_get(link->settings.ipam, "nodeNetwork"))
 			assert(plan_lease(request, link, arena, &lease, &err) == 0);
 	}
 }
@@ -71,6 +75,41 @@ static void use_result(const struct request *request, struct arena *arena)
 	json_decref(result_of_add(request, &link, 1));
 }
 
+static void check_block(const struct ipam_range *range, const struct ipam_block *block)
+{
+	assert(ip_contains(&range->subnet, &block->prefix));
+	assert(block->prefix.prefix >= block->link.prefix);
+	assert(!ipam_block_may_give(block, &block->gateway));
+}
+
+static void divide_among_nodes(const struct request *request, struct arena *arena)
+{
+	const json_t *ipam = document_get(request->config, "ipam");
+	scoped(json) json_t *for_host_local = json_deep_copy(ipam);
+	struct link_address own = { .link_index = 2 };
+	struct ipam_block first, second;
+	struct ipam_config config;
+	struct ips wishes;
+	struct error err;
+
+	ip_parse("192.0.2.7/24", &own.ip);
+	node_range_cut(for_host_local, &(struct link_addresses){ &own, 1 }, &err);
+	wishes_read(request, arena, &wishes, &err);
+	if (ipam_network_check(request->config, &err) < 0 || ipam_source_of(ipam) != IPAM_RANGES)
+		return;
+	assert(ipam_config_read(ipam, arena, &config, &err) == 0);
+	for_each(range, config.ranges, config.range_count) {
+		for_each(node, range->nodes, range->node_count)
+			check_block(range, &node->block);
+		if (range->node_count || ipam_block_by_number(range, 0, &first, &err) < 0 ||
+		    ipam_block_by_number(range, 7, &second, &err) < 0)
+			continue;
+		check_block(range, &first);
+		check_block(range, &second);
+		assert(!ip_networks_overlap(&first.prefix, &second.prefix));
+	}
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	scoped(arena) struct arena arena = { 0 };
@@ -94,5 +133,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	request.persona = persona_of(str_or(json_text_at(request.config, "type"), ""));
 	plan_every_way(&request, &reply, &arena);
 	use_result(&request, &arena);
+	divide_among_nodes(&request, &arena);
 	return 0;
 }

@@ -15,6 +15,29 @@ enum {
 	OTHER_WAIT_MS = 45 * 1000,
 };
 
+enum trait { LOCAL = 1, NEEDS_NO_LINK = 2 };
+
+static const struct {
+	const char *type;
+	unsigned traits;
+} known_plugins[] = {
+	{ "host-local", LOCAL | NEEDS_NO_LINK },
+	{ "static", LOCAL | NEEDS_NO_LINK },
+	{ "dhcp",
+	  LOCAL }, /* a thin client of the node's daemon, and each link has its own server */
+	{ "whereabouts", NEEDS_NO_LINK },
+	{ "nv-ipam", NEEDS_NO_LINK },
+};
+
+static bool has_trait(const char *type, enum trait trait)
+{
+	for_each(known, known_plugins, ARRAY_SIZE(known_plugins)) {
+		if (str_eq(known->type, type))
+			return known->traits & trait;
+	}
+	return false;
+}
+
 const char *cni_path_find(const char *cni_path, const char *name, struct arena *arena)
 {
 	char *rest = arena_strdup(arena, cni_path);
@@ -61,18 +84,25 @@ int ipam_check_installed(const struct record_lease *lease, const char *cni_path,
 	return find_plugin(plugin_of(config), cni_path, &arena, &path, err);
 }
 
+static bool all_have_trait(const struct record_lease *leases, size_t count, enum trait trait)
+{
+	for_each(lease, leases, count) {
+		scoped(json) json_t *config = json_loads(lease->config, 0, NULL);
+
+		if (!has_trait(plugin_of(config), trait))
+			return false;
+	}
+	return true;
+}
+
 bool ipam_needs_links(const struct record_lease *leases, size_t count)
 {
-	const char *independent[] = { "host-local", "static", "whereabouts", "nv-ipam" };
-	const struct strings known = { independent, ARRAY_SIZE(independent) };
+	return !all_have_trait(leases, count, NEEDS_NO_LINK);
+}
 
-	for (size_t i = 0; i < count; i++) {
-		scoped(json) json_t *config = json_loads(leases[i].config, 0, NULL);
-
-		if (!strings_have(&known, plugin_of(config)))
-			return true;
-	}
-	return false;
+bool ipam_is_local(const struct record_lease *leases, size_t count)
+{
+	return all_have_trait(leases, count, LOCAL);
 }
 
 const char *ipam_networks(const struct record_lease *leases, size_t count, struct arena *arena)
@@ -138,6 +168,8 @@ static int start_call(struct ipam *ipam, struct ipam_call *call)
 
 void ipam_start(struct ipam *ipam, const struct record_lease *leases, size_t count)
 {
+	bool turn_is_taken = false;
+
 	ipam->calls = arena_new(&ipam->arena, struct ipam_call, count);
 	ipam->count = count;
 	for (size_t i = 0; i < count; i++) {
@@ -149,7 +181,12 @@ void ipam_start(struct ipam *ipam, const struct record_lease *leases, size_t cou
 		call->type = plugin_of(call->config);
 		if (ipam->additions)
 			json_object_update_new(call->config, json_deep_copy(ipam->additions));
-		start_call(ipam, call);
+		if (!has_trait(call->type, LOCAL)) {
+			call->awaits_turn = turn_is_taken;
+			turn_is_taken = true;
+		}
+		if (!call->awaits_turn)
+			start_call(ipam, call);
 	}
 }
 
@@ -213,26 +250,61 @@ static void retry_if_too_new(struct ipam *ipam, struct ipam_call *call)
 	}
 }
 
+static void await_call(struct ipam *ipam, struct ipam_call *call, int64_t deadline)
+{
+	if (call->pid) {
+		finish_call(ipam, call, deadline);
+		retry_if_too_new(ipam, call);
+	}
+}
+
+/* An ADD is undone after its first failure, and a timeout has killed the process group. */
+static bool ends_turns(const struct ipam *ipam, const struct ipam_call *call)
+{
+	return !call->succeeded && (str_eq(ipam->verb, "ADD") || call->error.code == -ETIMEDOUT);
+}
+
+static void take_turns(struct ipam *ipam, int64_t deadline)
+{
+	const struct ipam_call *ended = NULL;
+
+	for_each(call, ipam->calls, ipam->count) {
+		if (!call->awaits_turn && !ended && ends_turns(ipam, call))
+			ended = call;
+	}
+	for_each(call, ipam->calls, ipam->count) {
+		if (!call->awaits_turn)
+			continue;
+		call->awaits_turn = false;
+		if (ended) {
+			call->error = ended->error;
+			call->refusal = ended->refusal;
+			continue;
+		}
+		start_call(ipam, call);
+		while (call->pid)
+			await_call(ipam, call, deadline);
+		ended = ends_turns(ipam, call) ? call : NULL;
+	}
+}
+
 const struct ipam_call *ipam_finish(struct ipam *ipam)
 {
 	const int usual_ms = str_eq(ipam->verb, "ADD") ? ADD_WAIT_MS : OTHER_WAIT_MS;
 	const int64_t deadline = clock_ms() + (ipam->wait_ms ? ipam->wait_ms : usual_ms);
-	const struct ipam_call *failed = NULL;
 
-	for (size_t i = 0; i < ipam->count; i++) {
-		if (ipam->calls[i].pid) {
-			finish_call(ipam, &ipam->calls[i], deadline);
-			retry_if_too_new(ipam, &ipam->calls[i]);
-		}
+	/* The second round is for the calls that the first has started again. */
+	for (int round = 0; round < 2; round++) {
+		for_each(call, ipam->calls, ipam->count)
+			await_call(ipam, call, deadline);
 	}
-	for (size_t i = 0; i < ipam->count; i++) {
-		if (ipam->calls[i].pid)
-			finish_call(ipam, &ipam->calls[i], deadline);
-		if (!failed && !ipam->calls[i].succeeded)
-			failed = &ipam->calls[i];
-	}
+	take_turns(ipam, deadline);
 	drop_process_group(&ipam->process_group);
-	return failed;
+	for_each(call, ipam->calls, ipam->count) {
+		if (!call->succeeded)
+			return call;
+	}
+	return NULL;
 }
 
 void drop_ipam(struct ipam *ipam)

@@ -1,4 +1,8 @@
-/* Runs one verb on the IPAM plugins of several links, side by side. */
+/*
+ * Runs one verb on the IPAM plugins of several links. Those known to keep to the node run side by
+ * side. Others take turns: whereabouts needs 9 MiB or more for each call, and its cluster-wide
+ * lock lets all the calls of one pod in together.
+ */
 #pragma once
 
 #include "pkg/cni/ipam/process_group.h"
@@ -8,6 +12,7 @@ struct ipam_call {
 	const struct record_lease *lease;
 	json_t *config;
 	const char *type;
+	bool awaits_turn;
 	pid_t pid;
 	int output;
 
@@ -38,6 +43,9 @@ int ipam_check_installed(const struct record_lease *lease, const char *cni_path,
 
 /* False if every plugin is known to work without its link, and so can run while links change. */
 bool ipam_needs_links(const struct record_lease *leases, size_t count);
+
+/* True if every plugin is known to ask nothing beyond this node. */
+bool ipam_is_local(const struct record_lease *leases, size_t count);
 
 /* Each distinct "network (plugin)" of the leases, joined by commas. */
 const char *ipam_networks(const struct record_lease *leases, size_t count, struct arena *arena);

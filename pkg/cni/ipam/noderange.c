@@ -1,134 +1,122 @@
 #include "pkg/cni/ipam/noderange.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <string.h>
+#include <sys/socket.h>
 
 #include "pkg/base/document.h"
+#include "pkg/cni/ipam/node.h"
 
 /* The first block loses the subnet's own address and host-local's gateway. */
-enum { MIN_BLOCK_SIZE = 4 };
+enum { MIN_BLOCK_BITS = 2, FIRST_OFFSET = 2 };
 
-struct cidr {
-	uint32_t base;
-	uint64_t size;
+struct cut {
+	struct ip node_network;
+	ip_number number;
 };
 
-static int cidr_parse(const char *key, const char *text, struct cidr *out, struct error *err)
+static const char *text_of(const json_t *object, const char *key)
 {
-	scoped(mem) char *address = xstrdup(str_or(text, ""));
-	char *slash = strchr(address, '/');
-	struct in_addr parsed;
-	long long bits;
+	return str_or(json_string_value(document_get(object, key)), NULL);
+}
 
-	if (slash)
-		*slash = '\0';
-	if (!slash || inet_pton(AF_INET, address, &parsed) != 1 ||
-	    !str_to_long(slash + 1, 10, 0, 32, &bits)) {
-		error_set(err, -EINVAL, "key \"%s\": expected an IPv4 CIDR, found \"%s\"", key,
-			  str_or(text, ""));
-		return -EINVAL;
-	}
-	out->size = 1ULL << (32 - bits);
-	out->base = ntohl(parsed.s_addr) & (uint32_t) ~(out->size - 1);
+static int read_cidr(const json_t *object, const char *key, struct ip *out, struct error *err)
+{
+	const json_t *value = document_get(object, key);
+
+	if (!ip_parse_network(json_string_value(value), out))
+		return document_refuse(key, value, "a CIDR such as 10.1.0.0/16", err);
 	return 0;
 }
 
-static bool cidr_has(const struct cidr *cidr, uint32_t address)
+/* Sets the key to bound, unless the config's own is tighter. sign is 1 for a lower bound. */
+static int tighten(json_t *range, const char *key, int sign, struct ip *bound, struct error *err)
 {
-	return address - cidr->base < cidr->size;
+	json_t *value = document_get(range, key);
+	struct ip own = *bound;
+
+	if (value && !str_eq(json_string_value(value), "") &&
+	    (!ip_parse(json_string_value(value), &own) || own.family != bound->family))
+		return document_refuse(key, value, "an address of the subnet", err);
+	own.prefix = bound->prefix;
+	if (sign * ip_compare(&own, bound) > 0)
+		*bound = own;
+
+	/* In place, since the key may be in another case. */
+	if (value)
+		json_string_set(value, ip_text(bound).text);
+	else
+		json_put_text(range, key, ip_text(bound).text);
+	return 0;
 }
 
-int node_range_compute(const char *subnet_text, const char *node_network, uint32_t node,
-		       struct node_range *out, struct error *err)
+static int cut_range(json_t *range, const struct cut *cut, struct error *err)
 {
-	struct cidr subnet, nodes;
+	const struct ip *nodes = &cut->node_network;
+	struct ip subnet, block;
 
-	if (cidr_parse("subnet", subnet_text, &subnet, err) < 0 ||
-	    cidr_parse("nodeNetwork", node_network, &nodes, err) < 0)
-		return -EINVAL;
+	if (read_cidr(range, "subnet", &subnet, err) < 0)
+		return err->code;
 
-	uint64_t block = subnet.size / nodes.size;
+	const int prefix = subnet.prefix + ip_bits(nodes) - nodes->prefix;
 
-	if (block < MIN_BLOCK_SIZE)
+	if (prefix > ip_bits(&subnet) - MIN_BLOCK_BITS ||
+	    !ip_block(&subnet, prefix, cut->number, &block))
 		return error_set(err, -EINVAL,
 				 "subnet %s is too small to give %d addresses to each node of "
 				 "nodeNetwork %s",
-				 subnet_text, MIN_BLOCK_SIZE, node_network);
-	if (!cidr_has(&nodes, node))
-		return error_set(err, -EADDRNOTAVAIL,
-				 "this node has no address in nodeNetwork %s; set it to the CIDR "
-				 "that holds all the nodes",
-				 node_network);
+				 ip_cidr(&subnet).text, 1 << MIN_BLOCK_BITS, ip_cidr(nodes).text);
 
-	uint64_t start = (node - nodes.base) * block, end = start + block - 1;
+	const bool has_broadcast = subnet.family == AF_INET && cut->number == ip_last_offset(nodes);
+	struct ip first = ip_at(&block, cut->number ? 0 : FIRST_OFFSET);
+	struct ip last = ip_at(&block, ip_last_offset(&block) - has_broadcast);
 
-	out->first = subnet.base + (uint32_t)(start ? start : 2);
-	out->last = subnet.base + (uint32_t)(end == subnet.size - 1 ? end - 1 : end);
+	if (tighten(range, "rangeStart", 1, &first, err) < 0 ||
+	    tighten(range, "rangeEnd", -1, &last, err) < 0)
+		return err->code;
+	if (ip_compare(&first, &last) > 0)
+		return error_set(err, -EINVAL,
+				 "\"rangeStart\" and \"rangeEnd\" leave nothing of %s, this node's "
+				 "block under nodeNetwork %s; remove or widen them",
+				 ip_cidr(&block).text, ip_cidr(nodes).text);
 	return 0;
 }
 
-static uint32_t ipv4_of(const struct sockaddr *address)
+int node_range_cut(json_t *ipam, const struct link_addresses *addresses, struct error *err)
 {
-	struct sockaddr_in copy;
+	const json_t *sets = document_get(ipam, "ranges");
+	json_t *set = NULL, *range = NULL;
+	size_t i = 0, j = 0;
+	struct cut cut;
 
-	memcpy(&copy, address, sizeof(copy));
-	return ntohl(copy.sin_addr.s_addr);
-}
-
-/*
- * A floating address is a /32 or comes after the node's own, and may move to another node.
- * Gives an address outside the CIDR if the host has none in it.
- */
-static uint32_t own_address(const struct ifaddrs *addresses, const struct cidr *nodes)
-{
-	uint32_t fallback = nodes->base - 1;
-
-	for (const struct ifaddrs *at = addresses; at; at = at->ifa_next) {
-		if (!at->ifa_addr || at->ifa_addr->sa_family != AF_INET ||
-		    (at->ifa_flags & IFF_LOOPBACK) || !cidr_has(nodes, ipv4_of(at->ifa_addr)))
-			continue;
-		if (ipv4_of(at->ifa_netmask) != UINT32_MAX)
-			return ipv4_of(at->ifa_addr);
-		if (!cidr_has(nodes, fallback))
-			fallback = ipv4_of(at->ifa_addr);
+	if (!text_of(ipam, "nodeNetwork"))
+		return 0;
+	if (read_cidr(ipam, "nodeNetwork", &cut.node_network, err) < 0 ||
+	    node_offset(addresses, &cut.node_network, &cut.number, err) < 0)
+		return err->code;
+	if ((text_of(ipam, "subnet") || !json_array_size(sets)) && cut_range(ipam, &cut, err) < 0)
+		return err->code;
+	json_array_foreach(sets, i, set) {
+		if (!json_is_array(set))
+			return document_refuse("ranges", set, "lists of ranges", err);
+		json_array_foreach(set, j, range) {
+			if (cut_range(range, &cut, err) < 0)
+				return error_wrap(err, "ranges[%zu][%zu]", i, j);
+		}
 	}
-	return fallback;
-}
-
-static void put_address(json_t *ipam, const char *key, uint32_t address)
-{
-	const struct in_addr wire = { .s_addr = htonl(address) };
-	char text[INET_ADDRSTRLEN];
-
-	json_put_text(ipam, key, inet_ntop(AF_INET, &wire, text, sizeof(text)));
+	return 0;
 }
 
 int node_range_apply(json_t *ipam, struct error *err)
 {
-	const char *node_network = NULL, *subnet = NULL;
-	struct node_range range = { 0 };
-	struct ifaddrs *addresses;
-	struct cidr nodes;
+	scoped(arena) struct arena arena = { 0 };
+	struct link_addresses addresses;
+	const char *node_network = NULL;
 
 	if (document_string(ipam, "nodeNetwork", &node_network, err) < 0)
 		return error_wrap(err, "ipam");
-	if (!node_network || !*node_network)
+	if (str_empty(node_network))
 		return 0;
-	if (document_string(ipam, "subnet", &subnet, err) < 0 ||
-	    cidr_parse("nodeNetwork", node_network, &nodes, err) < 0)
-		return error_wrap(err, "ipam");
-	if (getifaddrs(&addresses) < 0)
-		return error_errno(err, "cannot list this node's addresses");
-
-	uint32_t node = own_address(addresses, &nodes);
-
-	freeifaddrs(addresses);
-	if (node_range_compute(subnet, node_network, node, &range, err) < 0)
-		return error_wrap(err, "ipam");
-	put_address(ipam, "rangeStart", range.first);
-	put_address(ipam, "rangeEnd", range.last);
-	return 0;
+	if (node_list_addresses(&arena, &addresses, err) < 0)
+		return err->code;
+	return node_range_cut(ipam, &addresses, err) < 0 ? error_wrap(err, "ipam") : 0;
 }

@@ -1,24 +1,15 @@
 /*
  * host-local knows only its own node, so one config on many nodes gives out each address many
- * times. With the key "nodeNetwork", the CIDR that holds the nodes' own addresses, the subnet is
+ * times. With the key "nodeNetwork", the CIDR that holds the nodes' own addresses, each subnet is
  * cut into one block for each address of that CIDR, and a node uses the block of its address.
  */
 #pragma once
 
-#include <jansson.h>
-#include <stdint.h>
+#include "pkg/base/json.h"
+#include "pkg/kernel/netlink/route.h"
 
-#include "pkg/base/error.h"
+/* Narrows rangeStart and rangeEnd of each subnet to the block of the node with these addresses. */
+int node_range_cut(json_t *ipam, const struct link_addresses *addresses, struct error *err);
 
-/* IPv4 addresses in host byte order. */
-struct node_range {
-	uint32_t first;
-	uint32_t last;
-};
-
-/* The block of subnet that belongs to the node with this address. */
-int node_range_compute(const char *subnet, const char *node_network, uint32_t node,
-		       struct node_range *out, struct error *err);
-
-/* Adds rangeStart and rangeEnd for this host to an IPAM config that has "nodeNetwork". */
+/* The same for this host. Both leave a config without "nodeNetwork" alone. */
 int node_range_apply(json_t *ipam, struct error *err);

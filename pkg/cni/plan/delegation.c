@@ -2,6 +2,7 @@
 
 #include "pkg/base/document.h"
 #include "pkg/cni/ipam/noderange.h"
+#include "pkg/common/ipam_config.h"
 
 static void remove_key(json_t *object, const char *name)
 {
@@ -86,7 +87,8 @@ static void add_lease(const struct request *request, const struct network *netwo
 	struct record_lease lease;
 	struct error ignored;
 
-	if (settings->ipam && request->name && out->lease_count < RECORD_MAX_LINKS &&
+	if (ipam_source_of(settings->ipam) == IPAM_PLUGIN && request->name &&
+	    out->lease_count < RECORD_MAX_LINKS &&
 	    plan_lease(request, &link, arena, &lease, &ignored) == 0)
 		*arena_push(arena, out->leases, out->lease_count) = lease;
 }

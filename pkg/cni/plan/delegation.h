@@ -5,7 +5,7 @@
 
 /*
  * The network's whole config with this link's "ipam", and without "rails". prevResult is left out
- * too, so that the lease can be stored. The link must have an "ipam".
+ * too, so that the lease can be stored. The link's "ipam" must name a plugin.
  */
 int plan_lease(const struct request *request, const struct plan_link *link, struct arena *arena,
 	       struct record_lease *out, struct error *err);

@@ -9,6 +9,7 @@
 #include "pkg/cni/undo/salvage.h"
 #include "pkg/cni/undo/sandbox.h"
 #include "pkg/common/journal/journal.h"
+#include "pkg/common/journal/leases.h"
 
 enum {
 	CLAIM_ATTEMPTS = 8,
@@ -63,21 +64,38 @@ static enum location locate_claimed(const struct undo *undo, const char *key)
 	return location;
 }
 
+static bool are_leases_in_use(const struct leases *leases, struct arena *arena)
+{
+	const char *boot_id = journal_boot_id(arena);
+
+	return (!boot_id || !leases->boot_id || str_eq(boot_id, leases->boot_id)) &&
+	       sandbox_is_live(leases->netns, NULL);
+}
+
 /*
- * With no usable record, only the claimed devices can tell whether the pod runs. Claims with no
- * file at all are usually those of an ADD that was killed before it changed anything.
+ * With no usable record, only claimed devices and leases can tell whether the pod runs. Claims with
+ * no file at all are usually those of an ADD that was killed before it changed anything.
  */
 static bool is_unrecorded_orphan(const struct undo *undo, const char *key, enum orphan_rule rule,
 				 bool damaged)
 {
+	scoped(arena) struct arena arena = { 0 };
+	struct leases leases;
+	struct error ignored;
+
 	if (rule == ORPHAN_ALWAYS || is_older_than_boot(undo, key))
 		return true;
 
 	const enum location location = locate_claimed(undo, key);
 
-	if (location == DEVICES_UNSEEN)
-		return !damaged || rule == ORPHAN_IF_UNREACHABLE;
-	return location == DEVICES_HOME;
+	if (location != DEVICES_UNSEEN)
+		return location == DEVICES_HOME;
+
+	const int rc = leases_read(undo->journal_dir, key, &arena, &leases, &ignored);
+
+	if (rc == 0)
+		return !are_leases_in_use(&leases, &arena);
+	return (rc == -ENOENT || rc == -EINVAL) && (!damaged || rule == ORPHAN_IF_UNREACHABLE);
 }
 
 static int undo_leftovers(const struct undo *undo, const char *key, struct error *err)

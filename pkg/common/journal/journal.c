@@ -8,6 +8,7 @@
 
 #include "pkg/base/clock.h"
 #include "pkg/base/remove.h"
+#include "pkg/common/journal/leases.h"
 
 enum { NODE_LOCK_OFFSET = 0, LOCK_POLL_US = 2000 };
 
@@ -223,8 +224,9 @@ int journal_remove(const char *dir, const char *key, struct error *err)
 	scoped(mem) char *original = record_path(dir, ORIGINAL, key);
 	scoped(mem) char *copy = record_path(dir, COPY, key);
 
-	return file_remove_replaced(copy, err) < 0 ? err->code
-						   : file_remove_replaced(original, err);
+	if (leases_release(dir, key, err) < 0 || file_remove_replaced(copy, err) < 0)
+		return err->code;
+	return file_remove_replaced(original, err);
 }
 
 long long journal_age(const char *dir, const char *key)
@@ -286,6 +288,7 @@ int journal_list(const char *dir, bool leftovers, struct arena *arena, struct st
 		 struct error *err)
 {
 	struct journal_claims claims = { 0 };
+	struct strings leased = { 0 };
 	int rc = 0;
 
 	*out = (struct strings){ 0 };
@@ -297,6 +300,10 @@ int journal_list(const char *dir, bool leftovers, struct arena *arena, struct st
 		rc = err->code;
 	for_each(claim, claims.items, claims.count)
 		strings_add(arena, out, claim->key);
+	if (leftovers && list_folder(dir, LEASES_FOLDER, arena, &leased, err) < 0)
+		rc = err->code;
+	for_each(key, leased.items, leased.count)
+		strings_add(arena, out, *key);
 	keep_distinct(out);
 	return rc;
 }
@@ -380,7 +387,7 @@ bool journal_has_trace_of(const char *dir, const char *key)
 	const char *half_written =
 		arena_printf(&arena, "%s/%s/.%s.tmp", dir, folders[ORIGINAL], key);
 
-	return journal_has(dir, key) || access(half_written, F_OK) == 0 ||
+	return journal_has(dir, key) || access(half_written, F_OK) == 0 || leases_exist(dir, key) ||
 	       journal_claims_of(dir, key, &arena).count;
 }
 

@@ -6,7 +6,8 @@
  *   claims/<device>     a symbolic link to the key that owns the device
  *   lock                byte-range locks, which leave no files behind
  *
- * Only the holder of a key's lock changes its record or removes its claims.
+ * leases.h describes the rest. Only the holder of a key's lock changes its record or removes its
+ * claims.
  */
 #pragma once
 
@@ -33,7 +34,7 @@ int journal_read(const char *dir, const char *key, struct arena *arena, struct r
 		 struct error *err);
 bool journal_has(const char *dir, const char *key);
 
-/* Also true for a claim or half a record. Claims that cannot be listed count as none. */
+/* Also true for a claim, a lease or half a record. Claims that cannot be listed count as none. */
 bool journal_has_trace_of(const char *dir, const char *key);
 
 int journal_write(const char *dir, const struct record *record, struct error *err);
@@ -43,15 +44,15 @@ int journal_set_state(const char *dir, struct record *record, enum record_state 
 /* Rewrites whichever of a record and its copy is damaged or missing. Returns 1 if it did. */
 int journal_repair(const char *dir, const char *key, struct error *err);
 
-/* Removes the record, its copy and any half-written one. It needs no free space. */
+/* Frees its own leases, then removes the record, its copy and half of one. It needs no space. */
 int journal_remove(const char *dir, const char *key, struct error *err);
 
 /* Seconds since the record last changed, or -1. */
 long long journal_age(const char *dir, const char *key);
 
 /*
- * The keys that have a record. With leftovers, also those with only a claim or half a record.
- * A missing folder is empty. After an error, out has what could be read.
+ * The keys that have a record. With leftovers, also those with only claims, leases or half a
+ * record. A missing folder is empty. After an error, out has what could be read.
  */
 int journal_list(const char *dir, bool leftovers, struct arena *arena, struct strings *out,
 		 struct error *err);

@@ -72,7 +72,7 @@ def test_bad_input_gets_the_right_code_and_changes_nothing(runtime, host):
         (good | {"master": "missing"}, {}, 7, 'link "missing"'),
         (good | {"ipam": {"type": "absent"}}, {}, 7, '"absent" is not in CNI_PATH'),
         (good | {"ipam": {"type": "../cni/static"}}, {}, 7, "is not in CNI_PATH"),
-        (good | {"ipam": {"type": "rdma-cni"}}, {}, 7, "is not an IPAM plugin"),
+        (good | {"ipam": {"type": "macvlan"}}, {}, 7, "is not an IPAM plugin"),
         (network(), {}, 7, "request the resource"),
         (network(deviceID="0000:ff:00.1"), {}, 7, "0000:ff:00.1 is not on this node"),
         (network(type="sriov", deviceID=host.pfs[0].address), {}, 7, "is a PF, not a VF"),
