@@ -4,6 +4,7 @@
 
 #include "pkg/base/log.h"
 #include "pkg/common/journal/journal.h"
+#include "pkg/common/journal/leases.h"
 
 static bool is_wanted(const struct record_link *link, const struct record *wanting)
 {
@@ -56,6 +57,17 @@ static bool split(struct record *record, const struct record *wanting, struct ar
 	return names.count;
 }
 
+static int release_own_leases(const struct undo *undo, const struct record *part, struct error *err)
+{
+	for_each(link, part->links, part->link_count) {
+		for_each(ip, link->addresses, link->address_count) {
+			if (leases_release_one(undo->journal_dir, part->key, ip, err) < 0)
+				return err->code;
+		}
+	}
+	return 0;
+}
+
 /* The record changes last. If the call is killed before that, its own undo repeats the steps. */
 static int take_from(const struct undo *undo, const char *key, const struct record *wanting,
 		     struct error *err)
@@ -71,7 +83,8 @@ static int take_from(const struct undo *undo, const char *key, const struct reco
 	if (journal_read(undo->journal_dir, key, &arena, &record, err) < 0 ||
 	    record.state != RECORD_ATTACHED || !split(&record, wanting, &arena, &part))
 		return 0;
-	if (undo_part(undo, &part, err) < 0 || journal_write(undo->journal_dir, &record, err) < 0 ||
+	if (undo_part(undo, &part, err) < 0 || release_own_leases(undo, &part, err) < 0 ||
+	    journal_write(undo->journal_dir, &record, err) < 0 ||
 	    journal_set_state(undo->journal_dir, &record, RECORD_ATTACHED, err) < 0)
 		return error_set(err, -EAGAIN, "cannot take a unit over from %s: %s", record.ifname,
 				 err->text);
