@@ -24,8 +24,9 @@ def leases() -> list[str]:
 
 
 def records() -> list[str]:
-    """The CNI's journal and its claims on devices."""
-    return [path for path in node.files(CNI_STATE) if path != f"{CNI_STATE}/lock"]
+    """The CNI's journal, with its claims on devices and the leases of our IPAM."""
+    lasting = (f"{CNI_STATE}/lock", f"{CNI_STATE}/last_reserved/")
+    return [path for path in node.files(CNI_STATE) if not path.startswith(lasting)]
 
 
 def vf_settings(pf: dict[str, Any], vf: int) -> dict[str, Any]:
