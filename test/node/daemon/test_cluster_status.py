@@ -23,9 +23,9 @@ LEAF_1, LEAF_2, LEAF_3 = "0c:42:a1:00:00:01", "0c:42:a1:00:00:02", "0c:42:a1:00:
 
 @pytest.fixture
 def shown(apiserver, node):  # noqa: F811
-    shown = Shown(apiserver, f"node{next(NUMBERS)}")
-    with apiserver.access(shown.name) as shown.access:
-        yield shown
+    name = f"node{next(NUMBERS)}"
+    with apiserver.access(name) as access:
+        yield Shown(apiserver, name, access)
 
 
 def start(node, shown, config, *flags):

@@ -3,9 +3,9 @@
 import subprocess
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any
 
+from apiserver.access import Access
 from apiserver.server import GROUP, ApiServer
 from kubelet import wait_until
 
@@ -20,8 +20,8 @@ Json = dict[str, Any]
 class Shown:
     """The objects of one node, read as the administrator."""
 
-    def __init__(self, server: ApiServer, name: str) -> None:
-        self.server, self.name = server, name
+    def __init__(self, server: ApiServer, name: str, access: Access) -> None:
+        self.server, self.name, self.access = server, name, access
         self.node_path = f"/api/v1/nodes/{name}"
         self.path = f"{GROUP}/rdmanodes/{name}"
 
@@ -71,9 +71,9 @@ class Shown:
         return self.writes()[before:]
 
     def kubectl(self, *words: str) -> str:
-        command = ["kubectl", f"--kubeconfig={self.server.kubeconfig}", *words]
-        command.append(f"--cache-dir={self.server.folder}/kubectl")
-        done: Future[subprocess.CompletedProcess[str]] = self.server._outside.submit(
-            subprocess.run, command, capture_output=True, text=True, check=True
-        )
-        return done.result().stdout
+        flags = [
+            f"--kubeconfig={self.server.kubeconfig}",
+            f"--server=https://127.0.0.1:{self.access.port}",
+            f"--cache-dir={self.server.folder}/kubectl",
+        ]
+        return subprocess.check_output(["kubectl", *flags, *words], text=True)
