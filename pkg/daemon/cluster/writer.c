@@ -43,11 +43,6 @@ struct writer {
 	struct trouble events_refused;
 };
 
-static const char *metadata_text(const json_t *object, const char *key)
-{
-	return str_or(json_text_at(json_object_get(object, "metadata"), key), "");
-}
-
 static void set_object(struct writer *writer, json_t *object)
 {
 	json_incref(object);
@@ -105,7 +100,7 @@ static void finish_rdma_node(void *context, const struct api_reply *reply)
 	finish_write(target, &reply->err);
 	if (reply->err.code)
 		return;
-	settle(target, target->settled_revision, metadata_text(reply->body, "resourceVersion"));
+	settle(target, target->settled_revision, api_metadata(reply->body, "resourceVersion"));
 	/* A watch that is being reconnected must not hold up the next write. */
 	if (!writer->watch_spoke)
 		set_object(writer, reply->body);
@@ -138,7 +133,7 @@ static json_t *new_rdma_node(const struct writer *writer, const char *node_uid, 
 static void sync_rdma_node(struct writer *writer, const char *node_uid)
 {
 	struct target *target = &writer->rdma_node;
-	const char *version = metadata_text(writer->object, "resourceVersion");
+	const char *version = api_metadata(writer->object, "resourceVersion");
 	const bool owned = is_owned_by(writer->object, node_uid);
 
 	if (!owned)
@@ -172,7 +167,7 @@ static void finish_node(void *context, const struct api_reply *reply)
 
 static void sync_node(struct writer *writer, const json_t *node)
 {
-	const char *version = metadata_text(node, "resourceVersion");
+	const char *version = api_metadata(node, "resourceVersion");
 
 	if (!needs_look(writer, &writer->node, version))
 		return;
@@ -219,10 +214,10 @@ static void send_event(struct writer *writer)
 
 void writer_poll(struct writer *writer, const json_t *node)
 {
-	if (!node || !writer->status || api_is_paused(writer->api))
+	if (!api_metadata(node, "uid") || !writer->status || api_is_paused(writer->api))
 		return;
 	sync_node(writer, node);
-	sync_rdma_node(writer, metadata_text(node, "uid"));
+	sync_rdma_node(writer, api_metadata(node, "uid"));
 	send_event(writer);
 }
 
