@@ -9,17 +9,18 @@ from lab import infiniband, node, pods
 from lab.process import PATIENCE
 from lab.product import CNI_STATE, Product
 
-_LEASES = "/var/lib/cni/networks"
+HOST_LOCAL = "/var/lib/cni/networks"
 _VF_SETTINGS = ("address", "vlan_list", "rate", "spoofchk", "trust")
 _INFINIBAND_VF_SETTINGS = ("node guid", "port guid", "link_state")
 
 
 def leases() -> list[str]:
-    """The addresses that host-local has given out on networks other than the cluster's."""
+    """A file for each address that our IPAM or host-local has given out, but for the cluster's."""
     return [
         path
-        for path in node.files(_LEASES)
-        if path.rpartition("/")[2][0].isdigit() and not path.startswith(f"{_LEASES}/cluster/")
+        for path in node.files(HOST_LOCAL, f"{CNI_STATE}/addresses")
+        if not path.rpartition("/")[2].startswith(("lock", "last_reserved_ip"))
+        and not path.startswith(f"{HOST_LOCAL}/cluster/")
     ]
 
 

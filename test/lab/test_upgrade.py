@@ -122,7 +122,7 @@ def test_old_pods_keep_running_can_restart_and_give_their_vfs_back(
     # This pod takes every VF that the daemon thinks is free in the gpu pool. The release keeps
     # its IPAM, which alone knows the old pods' addresses.
     (new,) = product.start({VF: ALIGNED.amount - 1}, "new")
-    assert any(path.endswith(new.interfaces()[0].address) for path in leaks.leases())
+    node.run(f"ls {leaks.HOST_LOCAL}/*/{new.interfaces()[0].address}")
     assert len(set(pci_addresses(new, *again[:3]))) == 2 * BUNDLE.amount + ALIGNED.amount
     for pair in (again[:2], (again[2], new), again[3:]):
         traffic.write_bandwidth(traffic.flows(*pair)[0])
