@@ -10,6 +10,7 @@ import cni
 import hosts
 from chart import CHART, PROJECT, WITH_MULTUS, Refused, needs_helm, render
 from chart.values import JOIN, OWN_IPAM, pool, rail
+from kubelet import STATE_DIR
 
 pytestmark = needs_helm
 
@@ -207,6 +208,8 @@ BAD_NETWORKS = [
 def test_the_chart_and_the_cni_agree(sandbox, keys, is_good):
     """No link has the master's name, which the CNI finds only once it has accepted the keys."""
     runtime = cni.Runtime(sandbox)
+    STATE_DIR.mkdir(parents=True, exist_ok=True)
+    (STATE_DIR / "node.json").write_text(json.dumps({"version": 1, "name": "n", "number": 0}))
     refusal = runtime.pod().refusal(cni.network(master="absent") | keys)
     assert ("absent" in refusal.message) == is_good, refusal.message
     pools = [pool(multus={"name": "n", "config": {"ipam": {}} | keys})]
