@@ -30,20 +30,33 @@ void namespaces_publish(json_t *networks, const char *resource, const struct str
 	json_object_set_new(json_object_get(networks, KEY), resource, json_text_list(list));
 }
 
-int namespaces_check_pod(const char *networks_path, const char *pod_uid, const char *pod_namespace,
-			 struct error *err)
+static int check_resource(const json_t *lists, const char *resource, const char *pod_namespace,
+			  struct error *err)
+{
+	scoped(arena) struct arena arena = { 0 };
+	const struct strings list = json_texts_at(lists, resource, &arena);
+
+	if (list.count && (!pod_namespace || !strings_have(&list, pod_namespace)))
+		return namespaces_refuse(resource, pod_namespace, err);
+	return 0;
+}
+
+int namespaces_check_pod(const char *networks_path, const char *resource, const char *pod_uid,
+			 const char *pod_namespace, struct error *err)
 {
 	scoped(assignments) struct assignments checkpoint = { 0 };
 	scoped(json) json_t *networks = NULL;
 	struct error unread;
 
 	/* A node with no such file has had no daemon, or has one that could allocate nothing. */
-	if (!pod_uid || json_file_read(networks_path, NETWORKS_MAX_BYTES, &networks, &unread) < 0)
+	if (json_file_read(networks_path, NETWORKS_MAX_BYTES, &networks, &unread) < 0)
 		return 0;
 
 	const json_t *lists = json_object_get(networks, KEY);
 
-	if (!lists)
+	if (resource && check_resource(lists, resource, pod_namespace, err) < 0)
+		return err->code;
+	if (!lists || !pod_uid)
 		return 0;
 	assignments_add_checkpoint(&checkpoint, KUBELET_CHECKPOINT);
 	if (checkpoint.checkpoint_error.code)
@@ -52,13 +65,9 @@ int namespaces_check_pod(const char *networks_path, const char *pod_uid, const c
 			"cannot tell whether the pod holds a pool that has \"namespaces\": %s",
 			checkpoint.checkpoint_error.text);
 	for_each(held, checkpoint.items, checkpoint.count) {
-		if (!str_eq(held->pod_uid, pod_uid) || !json_object_get(lists, held->resource))
-			continue;
-
-		const struct strings list = json_texts_at(lists, held->resource, &checkpoint.arena);
-
-		if (!pod_namespace || !strings_have(&list, pod_namespace))
-			return namespaces_refuse(held->resource, pod_namespace, err);
+		if (str_eq(held->pod_uid, pod_uid) &&
+		    check_resource(lists, held->resource, pod_namespace, err) < 0)
+			return err->code;
 	}
 	return 0;
 }

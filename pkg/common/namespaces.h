@@ -10,9 +10,9 @@ int namespaces_refuse(const char *resource, const char *pod_namespace, struct er
 void namespaces_publish(json_t *networks, const char *resource, const struct strings *list);
 
 /*
- * Fails if the kubelet's checkpoint gives the pod a resource that that file
- * keeps from its namespace. This covers networks that name a device themselves, and
- * the time while the daemon is down.
+ * Fails if that file keeps from the pod's namespace the network's resource, which may be NULL, or
+ * one that the kubelet's checkpoint gives the pod. This covers networks that name a device
+ * themselves, and the time while the daemon is down.
  */
-int namespaces_check_pod(const char *networks_path, const char *pod_uid, const char *pod_namespace,
-			 struct error *err);
+int namespaces_check_pod(const char *networks_path, const char *resource, const char *pod_uid,
+			 const char *pod_namespace, struct error *err);

@@ -106,7 +106,7 @@ int client_check_namespace(const struct network *network, const struct pod_ident
 {
 	scoped(mem) char *path = networks_path(network);
 
-	return namespaces_check_pod(path, pod->uid, pod->namespace, err);
+	return namespaces_check_pod(path, network->resource_name, pod->uid, pod->namespace, err);
 }
 
 static enum verdict holds_networked_resource(const struct network *network, const char *pod_uid)

@@ -4,7 +4,7 @@ import pytest
 
 import cni
 import hosts
-from kubelet import GPU, Container, StartError
+from kubelet import GPU, Container, Pod, StartError
 from kubelet.pools import ETH, VFS, config, shared, sriov
 
 TENANTS = ["team-a", "team-b"]
@@ -122,3 +122,16 @@ def test_add_gives_such_a_pod_no_link_however_the_network_names_the_vf(node, run
     sandbox = runtime.pod(ours.name, **ours.identity)
     sandbox.add(cni.network(deviceID=ours.ids(VFS)[0], resourceName=VFS))
     assert sandbox.links().keys() == {"net1"}
+
+
+def test_a_stopped_daemon_opens_no_network_to_such_a_pod_that_requests_nothing(node, runtime):
+    kubelet = node.start(config(shared(namespaces=TENANTS)))
+    kubelet.wait_for(ETH)
+    ours, other = kubelet.admit({ETH: 1}, namespace="team-a"), Pod("other", [], "team-c")
+    node.daemon.stop()
+    network = cni.network(resourceName=ETH, master=node.host.pfs[0].netdev)
+    sandbox = runtime.pod(other.name, **other.identity)
+    with pytest.raises(cni.CniError, match=REFUSAL):
+        sandbox.add(network)
+    assert sandbox.is_empty()
+    assert runtime.pod(ours.name, **ours.identity).add(network)["interfaces"]
