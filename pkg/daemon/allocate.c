@@ -46,7 +46,9 @@ static struct allocation *add_row(struct daemon *daemon, const struct pool *pool
 				  const struct strings *ids, struct error *err)
 {
 	struct allocations *table = &daemon->allocations;
-	struct allocation draft = { .ids = *ids, .made_ms = clock_ms() };
+	struct allocation draft = { .ids = *ids,
+				    .needs_interfaces = pool->config->multus_networks.count,
+				    .made_ms = clock_ms() };
 	scoped(arena) struct arena scratch = { 0 };
 
 	if (pool_draft_allocation(pool, &draft, err) < 0)

@@ -101,7 +101,7 @@ int interfaces_require(const struct container_devices *devices, const struct all
 	bool others_attached = false;
 
 	/* PodResources leaves out plain init containers, so Multus attaches nothing for them. */
-	if (!row->pod_name || !allocation_is_exclusive(row))
+	if (!row->pod_name || !row->needs_interfaces || !allocation_is_exclusive(row))
 		return 0;
 	for_each(device, devices->items, devices->count) {
 		const struct pool_config *config = device->pool->config;

@@ -8,6 +8,9 @@
 void interfaces_note(struct container_devices *devices, const struct allocation *row,
 		     const struct attachment_summaries *journal, const char *host_root);
 
-/* Fails, with the fix, if the row's pool names its Multus networks and has such a device. */
+/*
+ * Fails, with the fix, if the row's pool names its Multus networks and has such a device. A pod
+ * that was admitted before it named them may be running, so its containers can still restart.
+ */
 int interfaces_require(const struct container_devices *devices, const struct allocation *row,
 		       struct error *err);

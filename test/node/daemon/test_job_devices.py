@@ -127,6 +127,23 @@ def test_pod_whose_network_attaches_too_few_units_is_told(node, runtime):
         kubelet.start_pod(pod)
 
 
+def test_pod_that_was_admitted_before_the_pool_named_its_networks_can_restart(node, runtime):
+    kubelet = start(node, sriov())
+    ours, left = (pf.vfs[0] for pf in node.host.pfs[:2])
+    earlier = kubelet.admit({VFS: [ours.id, left.id]})
+    attach(runtime, earlier, {"deviceID": ours.id})
+    container = kubelet.start_pod(earlier).main
+    node.write_config(config(sriov(**NETWORKS), shared()))
+    kubelet.wait_for(ETH)
+    later = kubelet.admit({VFS: 1})
+    node.restart_daemon()
+    node.wait_until_ready()
+    kubelet.start_container(container)
+    assert lists(container) == only(ours)
+    with pytest.raises(StartError, match="has no interface on it"):
+        kubelet.start_pod(later)
+
+
 def test_plain_init_container_starts_without_an_interface_and_lists_nothing(node, runtime):
     init = Container({VFS: 1}, "init", "init")
     start(node, sriov(**NETWORKS)).run([init, Container({})])

@@ -48,7 +48,8 @@ struct allocation {
 
 	enum unit_kind kind;
 	bool binds_late;
-	const char *cdi_name; /* of a CDI device that is this row's alone, or NULL */
+	bool needs_interfaces; /* its pool had "multusNetworks" when the pod was admitted */
+	const char *cdi_name;  /* of a CDI device that is this row's alone, or NULL */
 	struct held_function *functions;
 	size_t function_count;
 

@@ -46,6 +46,7 @@ json_t *allocation_encode(const struct allocation *row)
 	json_object_set_new(root, "deviceIDs", json_text_list(&row->ids));
 	json_put_text(root, "kind", kind_names[row->kind]);
 	json_put_flag(root, "bindsLate", row->binds_late);
+	json_put_flag(root, "needsInterfaces", row->needs_interfaces);
 	json_put_text(root, "cdiName", row->cdi_name);
 	json_put_flag(root, "confirmed", row->confirmed);
 	json_put_text(root, "namespace", row->pod_namespace);
@@ -91,6 +92,7 @@ int allocation_decode(const json_t *root, uint64_t serial, int64_t now_ms,
 		.resource = json_text_at(root, "resourceName"),
 		.ids = json_texts_at(root, "deviceIDs", &arena),
 		.binds_late = json_flag_at(root, "bindsLate"),
+		.needs_interfaces = json_flag_at(root, "needsInterfaces"),
 		.cdi_name = json_text_at(root, "cdiName"),
 		.confirmed = json_flag_at(root, "confirmed"),
 		.pod_namespace = json_text_at(root, "namespace"),
