@@ -1,6 +1,7 @@
 #include "pkg/cni/late_router.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <unistd.h>
 
 #include "pkg/base/backoff.h"
@@ -24,12 +25,28 @@ static size_t count_waiting(const struct apply *apply)
 	return count;
 }
 
+/* Our own descriptors all close on exec, so any other is a pipe or a lock of the caller's. */
+static void close_inherited(void)
+{
+	scoped(arena) struct arena arena = { 0 };
+	struct strings names = { 0 };
+	long long fd = 0;
+
+	dir_list(AT_FDCWD, "/proc/self/fd", &arena, &names);
+	for_each(name, names.items, names.count) {
+		if (str_to_long(*name, 10, STDERR_FILENO + 1, INT_MAX, &fd) &&
+		    fcntl((int)fd, F_GETFD) == 0)
+			close((int)fd);
+	}
+}
+
 /* The runtime waits until the plugin's output is closed. */
 static void detach(void)
 {
 	scoped(fd) int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
 	setsid();
+	close_inherited();
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
 		if (dup2(null, fd) < 0)
 			_exit(EXIT_FAILURE);

@@ -14,6 +14,7 @@
 
 enum {
 	ANSWER_WAIT_MS = 5000, /* the kernel solicits at once, and again after about 4 s */
+	MOST_ADDRESSES = 16,   /* the kernel's own limit, which a pod can raise */
 	FIRST_PAUSE_US = 2000,
 	LONGEST_PAUSE_US = 100 * 1000,
 };
@@ -27,6 +28,13 @@ bool apply_awaits_router(const struct apply *apply, size_t position)
 static bool is_advertised_default(const struct route *route)
 {
 	return route->protocol == RTPROT_RA && !route->destination.prefix;
+}
+
+/* The pod, or a later plugin, may have added addresses of its own meanwhile. */
+static bool is_advertised(const struct link_address *address)
+{
+	return address->ip.family == AF_INET6 && address->global && !address->configured &&
+	       !address->automatic && !address->tentative;
 }
 
 /* A router can offer a prefix for addresses, and still want all traffic to it for itself. */
@@ -58,8 +66,7 @@ static int read_lease(const struct apply *apply, size_t position, struct lease *
 			gateway = route->gateway;
 	}
 	for_each(address, addresses.items, addresses.count) {
-		if (address->ip.family != AF_INET6 || !address->global || address->automatic ||
-		    address->tentative)
+		if (!is_advertised(address) || out->address_count == MOST_ADDRESSES)
 			continue;
 		if (!is_on_link(&routes, &address->ip))
 			address->ip.prefix = 128;

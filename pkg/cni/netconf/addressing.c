@@ -1,5 +1,6 @@
 #include "pkg/cni/netconf/addressing.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
@@ -172,6 +173,23 @@ const char *addressing_sysctl_key(const struct sysctl *sysctl, struct arena *are
 	return key;
 }
 
+/* Each of a link's settings is a number, but for "stable_secret". */
+static int check_sysctl_value(const char *key, const json_t *value, const struct sysctl *sysctl,
+			      struct error *err)
+{
+	const char *text = str_or(sysctl->value, "");
+	long long number = 0;
+	struct in6_addr secret;
+
+	if (str_eq(path_base(sysctl->name), "stable_secret"))
+		return inet_pton(AF_INET6, text, &secret) == 1
+			       ? 0
+			       : document_refuse(key, value, "an IPv6 address", err);
+	if (!str_to_long(text, 10, INT32_MIN, UINT32_MAX, &number))
+		return document_refuse(key, value, "a whole number", err);
+	return 0;
+}
+
 static int read_sysctl(const char *key, const json_t *value, struct arena *arena,
 		       struct sysctl *out, struct error *err)
 {
@@ -186,12 +204,7 @@ static int read_sysctl(const char *key, const json_t *value, struct arena *arena
 				 "net.ipv4.conf." PLACEHOLDER ".<name>, or the same with ipv6 or "
 				 "neigh, with the word " PLACEHOLDER " as it stands",
 				 key);
-
-	/* Each of these settings is a number, but for an IPv6 address as "stable_secret". */
-	if (str_empty(text) || strlen(text) >= SYSCTL_VALUE_SIZE ||
-	    text[strspn(text, "-0123456789abcdefABCDEF:")])
-		return document_refuse(key, value, "a whole number", err);
-	return 0;
+	return check_sysctl_value(key, value, out, err);
 }
 
 int addressing_read_sysctls(const json_t *value, struct arena *arena, struct sysctls *out,

@@ -6,6 +6,7 @@
 #include "pkg/base/clock.h"
 #include "pkg/base/log.h"
 #include "pkg/common/journal/journal.h"
+#include "pkg/kernel/netlink/route.h"
 
 enum { CARRIER_WAIT_MS = 5000, CARRIER_POLL_US = 20 * 1000 };
 
@@ -34,6 +35,16 @@ static bool has_stage(const struct replays *replays, enum replay_stage stage)
 			return true;
 	}
 	return false;
+}
+
+/* NetworkManager sets every VF up, which gives it a link-local address, so neither counts. */
+static bool is_used_by_host(const struct saved_netdev *saved)
+{
+	for_each(replay, saved->replays.items, saved->replays.count) {
+		if (replay_stage(replay) != REPLAY_ADDRESS || address_read(replay->message).global)
+			return true;
+	}
+	return saved->master;
 }
 
 static void inherit_from(const struct record *record, const char *name, struct arena *arena,
@@ -93,8 +104,10 @@ int host_setup_save(struct netlink *route, const char *journal_dir, const struct
 		for_each(replay, list->items, list->count)
 			replays_merge(&saved->replays, replay, arena);
 	}
-	if (!is_vf || link->up || saved->replays.count)
+	if (!is_vf || is_used_by_host(saved))
 		saved->sysctls = sysctls_changed(link->name, arena);
+	else if (link->up)
+		saved->sysctls = sysctls_changed_autoconf(link->name, arena);
 	return 0;
 }
 

@@ -8,7 +8,7 @@
 
 /*
  * It also looks in the journal for routes that the link shares with lent ones. A VF that the host
- * does not use is spared that, and its sysctls, which take hundreds of system calls.
+ * does not use is spared that, and most of its sysctls, which take hundreds of system calls.
  */
 int host_setup_save(struct netlink *route, const char *journal_dir, const struct link *link,
 		    bool is_vf, struct arena *arena, struct saved_netdev *saved, struct error *err);

@@ -184,6 +184,8 @@ static int restore_sysctls(const struct moved_link *moved, const struct link *li
 {
 	struct link renamed;
 
+	if (!moved->saved->netdev.sysctls.count)
+		return 0;
 	if (link_get_by_index(moved->host, link->index, &renamed, err) < 0)
 		return err->code;
 	return host_setup_restore_sysctls(&moved->saved->netdev, renamed.name, err);

@@ -67,17 +67,19 @@ static int open_folder(const char *folder, const char *ifname)
 	return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-/* Only the first namespace shows the defaults of "neigh", so elsewhere all of those count. */
-static void add_changed(const char *folder, const char *ifname, struct arena *arena,
-			struct sysctls *out)
+/*
+ * Looks at the given words, or with none at the whole folder. Only the first namespace shows the
+ * defaults of "neigh", so elsewhere all of those count.
+ */
+static void add_changed(const char *folder, const char *ifname, struct strings words,
+			struct arena *arena, struct sysctls *out)
 {
 	scoped(arena) struct arena scratch = { 0 };
 	scoped(fd) int own = open_folder(folder, ifname);
 	scoped(fd) int defaults = open_folder(folder, "default");
-	struct strings words = { 0 };
 	char value[SYSCTL_VALUE_SIZE], usual[SYSCTL_VALUE_SIZE];
 
-	if (own < 0 || dir_list(own, ".", &scratch, &words) < 0)
+	if (own < 0 || (!words.count && dir_list(own, ".", &scratch, &words) < 0))
 		return;
 	for_each(word, words.items, words.count) {
 		const char *name = arena_printf(&scratch, "%s/%s", folder, *word);
@@ -98,6 +100,16 @@ struct sysctls sysctls_changed(const char *ifname, struct arena *arena)
 	struct sysctls changed = { 0 };
 
 	for_each(folder, folders, ARRAY_SIZE(folders))
-		add_changed(*folder, ifname, arena, &changed);
+		add_changed(*folder, ifname, (struct strings){ 0 }, arena, &changed);
+	return changed;
+}
+
+struct sysctls sysctls_changed_autoconf(const char *ifname, struct arena *arena)
+{
+	const char *words[] = { "accept_ra", "autoconf", "disable_ipv6" };
+	struct sysctls changed = { 0 };
+
+	add_changed("ipv6/conf", ifname, (struct strings){ words, ARRAY_SIZE(words) }, arena,
+		    &changed);
 	return changed;
 }

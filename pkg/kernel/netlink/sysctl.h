@@ -27,3 +27,6 @@ int sysctl_write(const char *ifname, const char *name, const char *value, struct
 
 /* Those that differ from what a link gets when it arrives in the namespace. */
 struct sysctls sysctls_changed(const char *ifname, struct arena *arena);
+
+/* The same, but only of those that keep a link that is up from taking IPv6 addresses. */
+struct sysctls sysctls_changed_autoconf(const char *ifname, struct arena *arena);

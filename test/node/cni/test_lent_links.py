@@ -156,6 +156,25 @@ def test_a_link_returns_to_its_bridge(runtime):
     assert link["master"] == "br0" and "UP" in link["flags"]
 
 
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+@pytest.mark.parametrize("used", [False, True])
+def test_only_a_vf_that_the_host_uses_has_all_its_sysctls_read(runtime, used):
+    vf, pod = runtime.build(hosts.rail_host, rails=1, vfs=1, gpus=False).vfs[0], runtime.pod()
+    runtime.sandbox.ip(f"link set {vf.netdev} up", f"addr add fe80::7/64 dev {vf.netdev} nodad")
+    if used:
+        runtime.sandbox.ip(f"addr add 10.1.0.3/24 dev {vf.netdev}")
+    files = {name: Path("/proc/sys/net", name.format(vf.netdev)) for name in SYSCTLS}
+    for name, value in SYSCTLS.items():
+        files[name].write_text(value)
+    call = pod.invocation("ADD", lend(vf, None))
+    call["args"][:0] = ["strace", "-qq", "-e", "trace=openat"]
+    runtime.run(call)
+    assert ('"hop_limit"' in runtime.log) == used
+    pod.delete(lend(vf, None))
+    for name in SYSCTLS if used else ["ipv6/conf/{}/accept_ra"]:
+        assert files[name].read_text().strip() == SYSCTLS[name]
+
+
 def rewrite_record(change):
     for path in JOURNAL.glob("[ac][to]*/*"):
         first, *states = path.read_text().splitlines(keepends=True)

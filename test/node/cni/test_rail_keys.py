@@ -184,6 +184,8 @@ REFUSALS = [
     ({"sysctl": {"net.ipv4.conf.IFNAME.": "0"}}, 7, NOT_OWN),
     ({"sysctl": {"net.ipv4.conf.IFNAME.rp_fliter": "0"}}, 7, 'no "net.ipv4.conf.IFNAME.rp_fliter"'),
     ({"sysctl": {"net.ipv4.conf.IFNAME.rp_filter": "loose"}}, 7, 'a whole number, found "loose"'),
+    ({"sysctl": {"net.ipv4.conf.IFNAME.rp_filter": "1-2"}}, 7, 'a whole number, found "1-2"'),
+    ({"sysctl": {"net.ipv6.conf.IFNAME.stable_secret": "7"}}, 7, 'an IPv6 address, found "7"'),
     ({"sysctl": {"net.ipv6.conf.IFNAME.hop_limit": 999}}, 100, 'IFNAME.hop_limit": "999"'),
     ({"sysctl": ["a"]}, 7, 'key "sysctl": expected an object'),
     ({"gateway": "10.2.0.1/24"}, 7, 'with no prefix, found "10.2.0.1/24"'),

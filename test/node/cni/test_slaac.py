@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import socket
 import struct
 import threading
@@ -28,7 +29,7 @@ def pfs(runtime):
 
 
 @contextlib.contextmanager
-def routers(pfs, lifetime=1800, flags=ON_LINK | AUTONOMOUS):
+def routers(pfs, lifetime=1800, flags=ON_LINK | AUTONOMOUS, first=1):
     """Each rail's port advertises fd00:<rail>::/64, twenty times a second."""
     with inside("/run/netns/fabric"):
         sender = socket.socket(socket.AF_INET6, socket.SOCK_RAW, socket.IPPROTO_ICMPV6)
@@ -40,7 +41,7 @@ def routers(pfs, lifetime=1800, flags=ON_LINK | AUTONOMOUS):
 
     def advertise():
         while not done.wait(0.05):
-            for rail, port in enumerate(ports, 1):
+            for rail, port in enumerate(ports, first):
                 prefix = socket.inet_pton(socket.AF_INET6, f"fd00:{rail}::")
                 with contextlib.suppress(OSError):  # a port has no carrier while its link moves
                     sender.sendto(head + option + prefix, ("ff02::1", 0, 0, port))
@@ -122,6 +123,29 @@ def test_an_advertisement_after_add_is_followed(runtime, pfs, wait):
     pod.call("CHECK", check)
     pod.ip("addr flush dev net1r2 scope global")
     assert "net1r2 lacks the advertised address" in pod.refusal(check, "CHECK").message
+
+
+def test_an_address_that_the_pod_adds_is_not_taken_for_the_routers(runtime, pfs):
+    pod = runtime.pod()
+    pod.add(slaac(pfs, linkWaitSeconds=0))
+    pod.ip("addr add fd00:77::7/64 dev net1 nodad")
+    with routers(pfs[1:], first=2):
+        wait_until(lambda: recorded().get("addresses", [[], []])[1])
+    assert recorded()["addresses"][0] == []
+    with routers(pfs):
+        wait_until(lambda: not followers())
+    pod.ip("addr del fd00:77::7/64 dev net1")
+    assert_routed_by_source(pod)
+
+
+def test_the_wait_in_the_background_holds_nothing_of_the_callers(runtime, pfs):
+    pod, config, (reader, writer) = runtime.pod(), slaac(pfs, linkWaitSeconds=0), os.pipe()
+    runtime.run(pod.invocation("ADD", config) | {"pass_fds": [writer]})
+    os.close(writer)
+    with open(reader, "rb") as pipe:
+        assert select.select([pipe], [], [], 20)[0] and pipe.read() == b""
+    assert len(followers()) == 1
+    pod.delete(config)
 
 
 @pytest.mark.parametrize("end", ["DEL", "vanished namespace"])
