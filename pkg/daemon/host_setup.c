@@ -22,10 +22,10 @@ struct host_setup {
 	struct setup_marks marks; /* of the PFs whose work a crash or a failure has interrupted */
 };
 
-static bool makes_vfs(const struct job *job)
+static bool has_step(const struct job *job, enum setup_step_kind kind)
 {
 	for_each(step, job->sequence.steps, job->sequence.step_count) {
-		if (step->kind == STEP_CREATE_VFS || step->kind == STEP_RESUME)
+		if (step->kind == kind)
 			return true;
 	}
 	return false;
@@ -56,6 +56,15 @@ static void finish_job(void *context)
 	setup->rescan(job->daemon);
 }
 
+/* A config may take the new count back before the next scan, which can be slow, has ended. */
+static void withdraw_vfs(struct inventory *inventory, const char *pf_id)
+{
+	for_each(vf, inventory->functions, inventory->function_count) {
+		if (vf->kind == FUNCTION_VF && vf->pf && str_eq(vf->pf->id, pf_id))
+			vf->being_prepared = true;
+	}
+}
+
 static void start_job(void *context, struct setup_sequence sequence)
 {
 	struct daemon *daemon = context;
@@ -69,6 +78,9 @@ static void start_job(void *context, struct setup_sequence sequence)
 		.sequence = sequence,
 	};
 	daemon->host_setup->jobs = job;
+	if (has_step(job, STEP_REMOVE_VFS))
+		withdraw_vfs((struct inventory *)shared_inventory(daemon->snapshot),
+			     sequence.pf_id);
 	loop_spawn(&daemon->loop, run_job, finish_job, job);
 }
 
@@ -94,7 +106,7 @@ void host_setup_start(struct daemon *daemon)
 bool host_setup_is_making_vfs(const struct daemon *daemon)
 {
 	for (const struct job *job = daemon->host_setup->jobs; job; job = job->next) {
-		if (makes_vfs(job))
+		if (has_step(job, STEP_CREATE_VFS) || has_step(job, STEP_RESUME))
 			return true;
 	}
 	return false;
@@ -167,6 +179,8 @@ void host_setup_mask(struct daemon *daemon, struct inventory *inventory, uint64_
 	for_each(mark, setup->marks.items, setup->marks.count)
 		mask_vfs(inventory, mark->pf_id, mark->vf_id);
 	for (const struct job *job = setup->jobs; job; job = job->next) {
+		if (has_step(job, STEP_REMOVE_VFS))
+			withdraw_vfs(inventory, job->sequence.pf_id);
 		for_each(step, job->sequence.steps, job->sequence.step_count) {
 			if (step->kind == STEP_CREATE_VFS || step->kind == STEP_PREPARE_VF)
 				mask_vfs(inventory, job->sequence.pf_id, step->vf_id);

@@ -38,6 +38,8 @@ def three_rails(root):
         ),
         ({"selectors": {"pfNames": ["ens3f0np0"]}}, "0000:58:00.0 on rail 3 has no VFs"),
         ({"allocation": "bundle", "rails": ["1", "3"]}, "0000:58:00.0 on rail 3 has no VFs"),
+        ({"selectors": {"devices": ["1021"]}}, 'left out: device ID 101e is not in "devices"'),
+        ({"selectors": {"pciAddresses": ["0000:58:00.0"]}}, 'is not in "pciAddresses"'),
         ({"rails": ["7"]}, "this node has no rail 7"),
         ({"mode": "hostdev", "rails": ["1"]}, "rail 1 is left out: it is a PF that has VFs"),
         ({"mode": "shared", "selectors": WRONG_VENDOR}, f"0000:20:00.0 on rail 1 {VENDOR}"),
@@ -47,10 +49,8 @@ def test_doctor_and_the_warning_give_the_cause(node, keys, cause):
     node.build(three_rails)
     node.write_config(config(sriov() | keys))
     [(subject, status, message)] = verdicts(node)
-    assert (subject, status) == (
-        VFS,
-        "warn" if "has no VFs" in cause else "fail",
-    ) and cause in message
+    assert (subject, status) == (VFS, "warn" if "has no VFs" in cause else "fail")
+    assert cause in message
     [warning] = node.inspect()["warnings"]
     assert warning.startswith(f"{VFS} has no devices: ") and cause in warning
 
@@ -90,6 +90,12 @@ def test_empty_default_pools_are_no_fault(node, document):
     if document:
         node.write_config(document)
     assert verdicts(node) == node.inspect()["warnings"] == []
+
+
+def test_pools_that_only_look_like_the_default_ones_are_reported(node):
+    node.build(hosts.rail_host)
+    node.write_config(config(sriov("a/mine"), *WRITTEN_OUT["pools"][1:]))
+    assert "a/mine" in [subject for subject, _, _ in verdicts(node)]
 
 
 def test_the_log_and_the_metric_give_the_cause_until_it_is_mended(node):

@@ -266,3 +266,37 @@ def test_a_fallback_goes_by_numa_distance(node):
     kubelet = start(node, sriov(), rails=[rail("far", host.pfs[0]), rail("near", host.pfs[1]), own])
     [device] = kubelet.run({GPU: [host.gpus[0].uuid], VFS: 1}).main.rdma_devices()
     assert (device["rail"], device["aligned"]) == ("near", False)
+
+
+@pytest.mark.parametrize("mode", ["hostdev", "sriov"])
+def test_gpus_with_unequal_numbers_of_rails_get_one_device_on_each(node, mode):
+    host = node.build(machines.four_nics_a_gpu, gpus=2, vfs=2 * (mode == "sriov"))
+    kubelet = start(node, sriov(strict=True, rails=list("123456")) | {"mode": mode})
+    devices = kubelet.run({GPU: 2, VFS: 6}).main.rdma_devices()
+    assert [device["rail"] for device in devices] == list("123456")
+    assert [device["gpu"] for device in devices[3:5]] == [gpu.address for gpu in host.gpus]
+
+
+def one_card_and_two_gpus(root):
+    host = machines.Machine(root)
+    for bus in (1, 2):
+        host.add_gpu(f"{bus}1:00.0", via=f"{bus}0:01.0", numa=0)
+    host.add_card("51", via="50:01.0", numa=0, vfs=1, vf_offset=8)
+    return host
+
+
+def test_a_tie_between_the_ports_of_one_card_is_no_guess(node):
+    node.build(one_card_and_two_gpus)
+    devices = start(node, sriov(strict=True)).run({GPU: 2, VFS: 2}).main.rdma_devices()
+    assert [(each["rail"], each["aligned"]) for each in devices] == [("1", True), ("2", True)]
+
+
+def test_a_binding_whose_rail_has_left_the_list_is_not_aligned(node):
+    host = node.build(machines.nics_on_other_numa_nodes)
+    kubelet = start(node, sriov())
+    pf, [gpu] = host.pairs[0]
+    pod = kubelet.run({GPU: [gpu.uuid], VFS: 1})
+    others = [rail("other", other) for other in host.pfs if other is not pf]
+    node.write_config(config(sriov(allocation="gpu"), rails=others))
+    node.daemon.wait_for_metric("rdma_gpu_bindings", 1, aligned="false")
+    assert [device["aligned"] for device in kubelet.start_pod(pod).main.rdma_devices()] == [False]

@@ -1,13 +1,16 @@
 """A changed "numVfs" under "resize". The adapter is test/support/hosts/driver.py."""
 
+import contextlib
 import errno
 import json
+import os
+import shutil
 
 import grpc
 import pytest
 
 from hosts.gate import Gate
-from kubelet import wait_until
+from kubelet import GPU, STATE_DIR, StartError, wait_until
 from kubelet.pools import VFS, addresses, config, rail, sriov
 
 
@@ -154,3 +157,74 @@ def test_a_rail_that_lost_its_vfs_to_a_failed_resize_gets_them(node, adapter):
     node.daemon.wait_for_log('cannot apply "numVfs": 3')
     kubelet.wait_for(VFS, healthy=3)
     wait_until(lambda: driver.autoprobe(node.host.pfs[0]), "autoprobe to be on")
+
+
+@contextlib.contextmanager
+def scans_waiting(host):
+    """Each scan reads the namespace mode."""
+    mode = host.root / "sys/module/ib_core/parameters/netns_mode"
+    os.mkfifo(mode.with_name("pipe"))
+    with open(mode.with_name("pipe"), "r+b", buffering=0) as pipe:
+        mode.with_name("pipe").rename(mode)
+        try:
+            yield
+        finally:
+            mode.with_name("plain").write_text("Y\n")
+            mode.with_name("plain").rename(mode)
+            pipe.write(b"Y\n")
+
+
+def test_a_config_taken_back_too_late_hands_out_no_vf_that_is_being_removed(node, adapter):
+    """The scan waits for the adapter meanwhile, so the old count meets the old snapshot."""
+    driver = adapter()
+    kubelet = node.start(policy(node, 2, "gpu"))
+    kubelet.wait_for(VFS, healthy=2)
+    pod = kubelet.admit({VFS: 1})
+    gate = Gate(driver, "sriov_numvfs")
+    node.write_config(policy(node, 3, "gpu"))
+    gate.wait()
+
+    def refused_under_the_old_count():
+        applied = node.daemon.log.count("applied ") == 2
+        with pytest.raises(StartError, match="no healthy device"):
+            kubelet.start_pod(pod)
+        return applied
+
+    try:
+        with scans_waiting(node.host):
+            node.write_config(policy(node, 2, "gpu"))
+            wait_until(refused_under_the_old_count, "the old count")
+    finally:
+        gate.opened.set()
+    kubelet.delete(pod)
+    node.daemon.wait_for_log("created 2 VFs")
+    kubelet.wait_for(VFS, healthy=2, total=2)
+
+
+def test_a_slot_whose_vf_is_no_longer_known_holds_up_the_resize(node, adapter):
+    """The pod has no network, so only the lost records said which VF it uses."""
+    driver = adapter()
+    kubelet = node.start(policy(node, 2, "gpu"))
+    kubelet.wait_for(VFS, healthy=2)
+    pod = kubelet.run({VFS: 1})
+    assert node.daemon.stop() == 0
+    kubelet.wait_until_unwatched()
+    shutil.rmtree(STATE_DIR)
+    shutil.rmtree("/var/run/k8s.cni.cncf.io/devinfo/dp")
+    node.start_daemon(policy(node, 3, "gpu"))
+    kubelet.wait_for(VFS, healthy=0)
+    with pytest.raises(TimeoutError):
+        wait_until(lambda: count_writes(driver), "a resize", 3)
+    kubelet.delete(pod)
+    kubelet.wait_for(VFS, healthy=3)
+
+
+def test_a_binding_off_its_rail_says_that_the_rail_is_being_resized(node, adapter):
+    adapter(rails=2)
+    kubelet = node.start(policy(node, 2, "gpu"))
+    kubelet.wait_for(VFS, healthy=4)
+    node.host.vfs[0].enter_pod()
+    node.write_config(policy(node, 3, "gpu"))
+    kubelet.wait_for(VFS, healthy=3)
+    [device] = kubelet.run({GPU: [node.host.gpus[0].uuid], VFS: 1}).main.rdma_devices()
+    assert device["note"].endswith("is being resized")

@@ -221,11 +221,12 @@ bool allocations_may_hold(const struct allocations *table, const char *function_
 		return true;
 	for (size_t i = 0; i < table->count; i++) {
 		const struct allocation *row = table->rows[i];
+		const bool awaits_binding = row->binds_late && row->cdi_name;
 
 		/* A row that was adopted with nothing to go by may stand for any function. */
 		if (allocation_is_exclusive(row) &&
 		    (allocation_function(row, function_id) ||
-		     (!row->binds_late && !allocation_is_bound(row))))
+		     (!awaits_binding && !allocation_is_bound(row))))
 			return true;
 	}
 	return false;

@@ -79,12 +79,12 @@ static enum fault member_fault(const struct draft *draft, const struct pool *poo
 	if (!device && member->wants_rdma && !draft->in->inventory->netns_exclusive &&
 	    !function->user_node)
 		return FAULT_NO_RDMA;
-	if (function->being_prepared)
-		return FAULT_BEING_PREPARED;
 	/* Held VFs too, or the kubelet would pass each one straight on to the next pod. */
-	if (function->kind == FUNCTION_VF && member->rail &&
+	if (function->kind == FUNCTION_VF && member->rail && member->rail->pf == pf &&
 	    rail_awaits_resize(draft->in->inventory, member->rail))
 		return FAULT_RESIZING;
+	if (function->being_prepared)
+		return FAULT_BEING_PREPARED;
 
 	const enum fault own = pool->config->traits->prepares_devices && !in_pod
 				       ? vf_fault(draft, function)

@@ -179,7 +179,7 @@ static const char *state_of(const struct pool *pool, const struct rail *rail)
 			continue;
 		if (member->fault == FAULT_NONE)
 			return "is full";
-		state = "is down";
+		state = member->fault == FAULT_RESIZING ? "is being resized" : "is down";
 	}
 	return state;
 }
@@ -254,22 +254,27 @@ static int bind_nearest(struct placing *placing, const char *slot, const struct 
 	return bind_member(placing, slot, best_for(placing, gpu).member, gpu, err);
 }
 
-/* The GPU with the fewest functions so far; among those, one whose rail can serve it. */
+/*
+ * A GPU that has no function yet, else one with a rail that the container does not use yet, else
+ * the one with the fewest functions; among those, one whose rail can serve it.
+ */
 static size_t neediest_gpu(const struct placing *placing, const size_t *served, bool *aligned)
 {
-	size_t best = 0, best_cost[3] = { SIZE_MAX };
+	size_t best = 0, best_cost[5] = { SIZE_MAX };
 
 	for (size_t i = 0; i < placing->gpu_count; i++) {
 		struct candidate candidate = best_for(placing, placing->gpus[i]);
-		size_t cost[] = { served[i], !candidate.member || candidate.cost[0] == FIT_OTHER,
-				  candidate.cost[2] };
+		const bool off_rail = !candidate.member || candidate.cost[0] == FIT_OTHER;
+		const size_t on_that_rail = candidate.cost[2];
+		const size_t cost[] = { served[i] > 0, off_rail || on_that_rail, served[i],
+					off_rail, on_that_rail };
 
 		if (is_cheaper(cost, best_cost, ARRAY_SIZE(cost))) {
 			memcpy(best_cost, cost, sizeof(cost));
 			best = i;
+			*aligned = !off_rail;
 		}
 	}
-	*aligned = !best_cost[1];
 	return best;
 }
 
@@ -353,9 +358,9 @@ int pool_place(const struct placement *placement, struct allocation *row, struct
 
 const char *binding_misalignment(const struct held_function *held, const struct rail *rail)
 {
-	if (held->note || !held->gpu || !rail)
+	if (held->note || !held->gpu)
 		return held->note;
-	for (size_t i = 0; i < rail->gpu_count; i++) {
+	for (size_t i = 0; rail && i < rail->gpu_count; i++) {
 		if (str_eq(rail->gpus[i]->pci_address, held->gpu))
 			return rail_guess(rail, rail->gpus[i]);
 	}

@@ -1,6 +1,12 @@
 /* Why a pool offers nothing: the one cause that its administrator has to act on. */
 #include "pkg/daemon/model/pools/steps.h"
 
+#include "pkg/base/file.h"
+
+#define DEFAULT_VF_POOL "sriovlegacy" /* under any prefix */
+#define DEFAULT_ETHER_POOL "rdma/rdma_shared_device_eth"
+#define DEFAULT_INFINIBAND_POOL "rdma/rdma_shared_device_ib"
+
 /* The function that came nearest to joining the pool. */
 struct miss {
 	enum refusal refusal;
@@ -22,7 +28,7 @@ static const char *name_of(struct draft *draft, const struct function *function,
 		    : function->id;
 }
 
-/* Whether the pool would take a VF of a PF that has none. */
+/* Whether the pool would take a VF of a PF that has none. No VF has its PF's address or ID. */
 static bool lacks_only_vfs(const struct pool *pool, const struct function *pf)
 {
 	struct function vf = *pf;
@@ -30,6 +36,8 @@ static bool lacks_only_vfs(const struct pool *pool, const struct function *pf)
 	vf.kind = FUNCTION_VF;
 	vf.pf = pf;
 	vf.index = 0;
+	vf.pci_address = vf.device = "";
+	vf.netdev_count = 0;
 	return pool->config->kinds & 1U << FUNCTION_VF && pf->kind == FUNCTION_PF &&
 	       pf->rdma_count && !pf->num_vfs &&
 	       selectors_match(&pool->config->selectors, &vf, NULL);
@@ -133,26 +141,30 @@ static bool awaits_vfs(struct draft *draft, const struct pool *pool)
 	return false;
 }
 
-/*
- * One pool of all VFs and a shared one for each link type, of which few nodes fill all three. The
- * chart writes them out to give them networks, so they are known by their shape.
- */
+static bool is_a_default_pool(const struct pool_config *pool)
+{
+	const char *link_type = selectors_only_link_type(&pool->selectors);
+
+	if (pool->rails.count)
+		return false;
+	if (pool->mode == POOL_SRIOV)
+		return str_eq(path_base(pool->resource_name), DEFAULT_VF_POOL) &&
+		       !pool->selectors.count;
+	return pool->mode == POOL_SHARED &&
+	       ((str_eq(pool->resource_name, DEFAULT_ETHER_POOL) &&
+		 str_eq(link_type, link_type_name(LINK_ETHER))) ||
+		(str_eq(pool->resource_name, DEFAULT_INFINIBAND_POOL) &&
+		 str_eq(link_type, link_type_name(LINK_INFINIBAND))));
+}
+
+/* Few nodes fill all three. The chart writes them out, under their names, to give them networks. */
 static bool has_default_pools(const struct config *config)
 {
-	size_t vfs = 0, ether = 0, infiniband = 0;
-
 	for_each(pool, config->pools, config->pool_count) {
-		const char *link_type = pool->mode == POOL_SHARED
-						? selectors_only_link_type(&pool->selectors)
-						: NULL;
-
-		if (pool->rails.count)
+		if (!is_a_default_pool(pool))
 			return false;
-		vfs += pool->mode == POOL_SRIOV && !pool->selectors.count;
-		ether += str_eq(link_type, link_type_name(LINK_ETHER));
-		infiniband += str_eq(link_type, link_type_name(LINK_INFINIBAND));
 	}
-	return config->pool_count == 3 && vfs == 1 && ether == 1 && infiniband == 1;
+	return config->pool_count == 3;
 }
 
 void explain_vacancy(struct draft *draft, struct pool *pool)

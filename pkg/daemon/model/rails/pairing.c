@@ -167,6 +167,19 @@ void note_guesses(struct discovery *discovery, const struct gpus *gpus,
 	}
 }
 
+/* No GPU can be nearer to one port of a card than to another. A guest's VFs show no real card. */
+static bool are_one_card(const struct candidates *nics)
+{
+	for (size_t i = 0; i < nics->count; i++) {
+		const struct function *nic = nics->items[i]->function;
+
+		if (nic->kind != FUNCTION_PF ||
+		    !pci_same_card(nic->pci_address, nics->items[0]->function->pci_address))
+			return false;
+	}
+	return true;
+}
+
 void note_tie(struct discovery *discovery, const struct gpus *gpus, const struct candidates *rivals,
 	      const struct candidates *rails)
 {
@@ -191,7 +204,7 @@ void note_tie(struct discovery *discovery, const struct gpus *gpus, const struct
 	}
 
 	/* One GPU that gets all of them has left nothing to decide. */
-	if (gpus->count > 1 || rails->count < rivals->count)
+	if ((gpus->count > 1 || rails->count < rivals->count) && !are_one_card(rivals))
 		note_guesses(discovery, gpus, rails,
 			     arena_printf(&discovery->scratch,
 					  "%zu ports are equally near to the GPU", rivals->count));

@@ -26,7 +26,8 @@ bool rail_awaits_vfs(const struct inventory *inventory, const struct rail *rail)
 
 bool rail_awaits_resize(const struct inventory *inventory, const struct rail *rail)
 {
-	return can_make_vfs(inventory, rail) && rail->pf->num_vfs && rail->setup->resize_when_idle;
+	return rail->setup && rail->setup->resize_when_idle && can_make_vfs(inventory, rail) &&
+	       rail->pf->num_vfs;
 }
 
 /* No pod's end will free such a VF, so an administrator has to hear of it. */

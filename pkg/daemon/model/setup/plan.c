@@ -178,8 +178,13 @@ static bool all_vfs_idle(const struct planner *planner, const struct function *p
 {
 	int idle = 0;
 
-	for_each(vf, planner->inventory->functions, planner->inventory->function_count)
-		idle += vf->pf == pf && vf->kind == FUNCTION_VF && is_idle(planner, vf);
+	for_each(vf, planner->inventory->functions, planner->inventory->function_count) {
+		if (vf->pf != pf || vf->kind != FUNCTION_VF)
+			continue;
+		if (!is_idle(planner, vf))
+			return false;
+		idle++;
+	}
 	return idle == pf->num_vfs;
 }
 

@@ -159,7 +159,7 @@ const char *view_misalignment(const struct view *view, const struct held_functio
 {
 	const struct function *function = inventory_find(view->inventory, held->id);
 
-	return binding_misalignment(held, function ? rails_of(&view->rails, function) : NULL);
+	return function ? binding_misalignment(held, rails_of(&view->rails, function)) : held->note;
 }
 
 enum fault rail_fault(const struct view *view, const struct health *health, const struct rail *rail)
