@@ -133,6 +133,11 @@ int network_check_isolation_keys(const struct network *network, struct error *er
 
 		const char *likely = isolation_key_like(key, value);
 
+		if (str_eq_nocase(key, likely))
+			return error_set(err, -EINVAL,
+					 "key \"%s\" is not supported, so the pod would not be "
+					 "isolated as meant; remove it",
+					 likely);
 		if (likely)
 			return error_set(err, -EINVAL,
 					 "unknown key \"%.64s\"; did you mean \"%s\"? Correct or "
