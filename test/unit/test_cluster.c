@@ -306,6 +306,20 @@ static void an_event_outlasts_an_outage_a_lost_answer_and_its_expiry(void **stat
 	assert_false(event_log_next(&log, 9000000, &request));
 }
 
+static void an_event_that_keeps_failing_lets_the_others_pass(void **state)
+{
+	scoped(event_log) struct event_log log = { .node = "node1" };
+	const struct news other = { "m/p", "b", "RailDown", "rail 1 is down", true };
+
+	(void)state;
+	event_log_add(&log, &down, 0);
+	event_log_add(&log, &other, 0);
+	event_log_add(&log, &other, 0);
+	expect_request(&log, 0, API_CREATE, 1, -EAGAIN);
+	expect_request(&log, 0, API_CREATE, 2, 0);
+	expect_request(&log, 0, API_CREATE, 1, 0);
+}
+
 static void events_are_bounded_in_number_and_pace(void **state)
 {
 	scoped(arena) struct arena arena = { 0 };
@@ -367,6 +381,7 @@ int main(void)
 		cmocka_unit_test(an_undo_is_stuck_once_it_has_lasted_and_stays_so_over_a_restart),
 		cmocka_unit_test(repeats_are_folded_and_sent_ever_more_seldom),
 		cmocka_unit_test(an_event_outlasts_an_outage_a_lost_answer_and_its_expiry),
+		cmocka_unit_test(an_event_that_keeps_failing_lets_the_others_pass),
 		cmocka_unit_test(events_are_bounded_in_number_and_pace),
 		cmocka_unit_test(no_name_changes_the_path_or_makes_the_events_too_long),
 	};

@@ -25,6 +25,7 @@ struct logged_event {
 	char *path;
 	bool exists; /* on the API server */
 	long long sent_count;
+	int setbacks; /* outages since it was last sent */
 	int64_t seen_ms;
 	int64_t hold_ms;
 	int64_t due_ms;
@@ -168,21 +169,34 @@ static struct api_request request_for(struct logged_event *event)
 				     .metadata_only = true };
 }
 
+/* One that keeps failing, as behind a broken webhook of its namespace, lets the others pass. */
+static struct logged_event *first_due(const struct event_log *log, int64_t now_ms)
+{
+	struct logged_event *first = NULL;
+
+	for_each(event, log->events, log->count) {
+		if (now_ms >= event->due_ms && is_waiting(event) &&
+		    (!first || event->setbacks < first->setbacks))
+			first = event;
+	}
+	return first;
+}
+
 bool event_log_next(struct event_log *log, int64_t now_ms, struct api_request *out)
 {
 	if (log->sending ||
 	    log->paced_until_ms - now_ms >= (int64_t)EVENT_BURST * EVENT_INTERVAL_MS)
 		return false;
-	for_each(event, log->events, log->count) {
-		if (now_ms < event->due_ms || !is_waiting(event))
-			continue;
-		log->paced_until_ms = MAX(log->paced_until_ms, now_ms) + EVENT_INTERVAL_MS;
-		log->sending = event->serial;
-		log->sending_count = count_of(event);
-		*out = request_for(event);
-		return true;
-	}
-	return false;
+
+	struct logged_event *event = first_due(log, now_ms);
+
+	if (!event)
+		return false;
+	log->paced_until_ms = MAX(log->paced_until_ms, now_ms) + EVENT_INTERVAL_MS;
+	log->sending = event->serial;
+	log->sending_count = count_of(event);
+	*out = request_for(event);
+	return true;
 }
 
 bool event_log_finish(struct event_log *log, int code, int64_t now_ms)
@@ -194,8 +208,13 @@ bool event_log_finish(struct event_log *log, int code, int64_t now_ms)
 			event = other;
 	}
 	log->sending = 0;
-	if (!event || code == -EAGAIN)
+	if (!event)
 		return true;
+	if (code == -EAGAIN) {
+		event->setbacks++;
+		return true;
+	}
+	event->setbacks = 0;
 
 	/* An event expires on the server, and one whose answer was lost may be there. */
 	if (code == (event->exists ? -ENOENT : -EEXIST)) {

@@ -3,10 +3,8 @@
 #include "pkg/daemon/cluster/api/client.h"
 #include "pkg/daemon/cluster/fields.h"
 
-#define CONDITION "RdmaReady"
-
-/* Every value is a number, a hash or a fixed word, so each is a valid label value. */
-json_t *node_labels(const json_t *status)
+/* One that the Node must not have is null. The others are numbers, hashes or fixed words. */
+static json_t *new_labels(const json_t *status)
 {
 	scoped(arena) struct arena arena = { 0 };
 	const json_t *rails = json_object_get(status, "rails"), *rail = NULL;
@@ -50,7 +48,7 @@ static const json_t *find_condition(const json_t *node)
 
 	json_array_foreach(json_object_get(json_object_get(node, "status"), "conditions"), i,
 			   condition) {
-		if (str_eq(json_text_at(condition, "type"), CONDITION))
+		if (str_eq(json_text_at(condition, "type"), NODE_CONDITION))
 			return condition;
 	}
 	return NULL;
@@ -60,9 +58,9 @@ json_t *node_patch(const json_t *node, const json_t *status)
 {
 	const json_t *metadata = json_object_get(node, "metadata"), *old = find_condition(node);
 	const char *ready = json_flag_at(status, "ready") ? "True" : "False";
-	scoped(json) json_t *labels = node_labels(status);
+	scoped(json) json_t *labels = new_labels(status);
 	scoped(json) json_t *condition = must(json_pack(
-		"{ss ss ss ss}", "type", CONDITION, "status", ready, "reason",
+		"{ss ss ss ss}", "type", NODE_CONDITION, "status", ready, "reason",
 		json_text_at(status, "reason"), "message", json_text_at(status, "message")));
 
 	if (agrees(json_object_get(metadata, "labels"), labels) && agrees(old, condition))

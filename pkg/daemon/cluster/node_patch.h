@@ -3,11 +3,10 @@
 
 #include "pkg/base/json.h"
 
-/*
- * A new object of all our labels for this status, by their full names. One that the Node must not
- * have is null.
- */
-json_t *node_labels(const json_t *status);
+#define NODE_CONDITION "RdmaReady"
 
-/* A new strategic merge patch that makes the Node agree with the status, or NULL if it does. */
+/*
+ * A new strategic merge patch that makes the Node agree with the status, or NULL if it does. A
+ * patch has all our labels and the whole condition, so an earlier one can stand in for the Node.
+ */
 json_t *node_patch(const json_t *node, const json_t *status);
