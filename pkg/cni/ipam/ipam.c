@@ -258,34 +258,30 @@ static void await_call(struct ipam *ipam, struct ipam_call *call, int64_t deadli
 	}
 }
 
-/* An ADD is undone after its first failure, and a timeout has killed the process group. */
-static bool ends_turns(const struct ipam *ipam, const struct ipam_call *call)
+/* A timeout has killed the process group, and an ADD is undone after its first failure. */
+static const struct ipam_call *reason_to_skip(const struct ipam *ipam, const struct ipam_call *call)
 {
-	return !call->succeeded && (str_eq(ipam->verb, "ADD") || call->error.code == -ETIMEDOUT);
+	for_each(other, ipam->calls, ipam->count) {
+		if (other->error.code == -ETIMEDOUT ||
+		    (other < call && !other->succeeded && str_eq(ipam->verb, "ADD")))
+			return other;
+	}
+	return NULL;
 }
 
-static void take_turns(struct ipam *ipam, int64_t deadline)
+static void take_turn(struct ipam *ipam, struct ipam_call *call, int64_t deadline)
 {
-	const struct ipam_call *ended = NULL;
+	const struct ipam_call *failed = reason_to_skip(ipam, call);
 
-	for_each(call, ipam->calls, ipam->count) {
-		if (!call->awaits_turn && !ended && ends_turns(ipam, call))
-			ended = call;
+	call->awaits_turn = false;
+	if (failed) {
+		call->error = failed->error;
+		call->refusal = failed->refusal;
+		return;
 	}
-	for_each(call, ipam->calls, ipam->count) {
-		if (!call->awaits_turn)
-			continue;
-		call->awaits_turn = false;
-		if (ended) {
-			call->error = ended->error;
-			call->refusal = ended->refusal;
-			continue;
-		}
-		start_call(ipam, call);
-		while (call->pid)
-			await_call(ipam, call, deadline);
-		ended = ends_turns(ipam, call) ? call : NULL;
-	}
+	start_call(ipam, call);
+	while (call->pid)
+		await_call(ipam, call, deadline);
 }
 
 const struct ipam_call *ipam_finish(struct ipam *ipam)
@@ -298,7 +294,10 @@ const struct ipam_call *ipam_finish(struct ipam *ipam)
 		for_each(call, ipam->calls, ipam->count)
 			await_call(ipam, call, deadline);
 	}
-	take_turns(ipam, deadline);
+	for_each(call, ipam->calls, ipam->count) {
+		if (call->awaits_turn)
+			take_turn(ipam, call, deadline);
+	}
 	drop_process_group(&ipam->process_group);
 	for_each(call, ipam->calls, ipam->count) {
 		if (!call->succeeded)

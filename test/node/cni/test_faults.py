@@ -17,6 +17,7 @@ import pytest
 
 import hosts
 from cni import fixtures, host_local, macvlan_rails, wait_until
+from cni.own_ipam import become, held, ranges
 
 pytestmark = pytest.mark.slow
 runtime, host = fixtures.runtime, fixtures.host
@@ -54,10 +55,11 @@ def calls_of(invocation, log):
 
 
 def two_rails(host, number=0):
-    """A VF with a new MAC and MTU, and a macvlan."""
+    """A VF with a new MAC and MTU and host-local's address, and a macvlan with one of ours."""
     config = macvlan_rails([pf.netdev for pf in host.pfs[:2]], mtu=1400)
     vf = {"deviceID": host.pfs[0].vfs[number].address, "mac": f"02:aa:00:00:00:{number:02x}"}
     config["rails"][0] |= vf
+    config["rails"][1]["ipam"] = ranges({"subnet": "10.2.0.0/16", "nodePrefix": 20})
     return config
 
 
@@ -68,8 +70,15 @@ def test_each_system_call_in_turn(runtime, host, verb, fault):
         pytest.skip("needs strace")
     pod, config, log = runtime.pod(), two_rails(host), runtime.sandbox.scratch / "trace"
     config["rails"][0]["ipam"] = host_local("10.1.0.0/24", "fd00:1::/64")
-    config["rails"][1]["ipam"] = None
+    # With one address in each block, a lease that is left stops the next ADD.
+    blocks = [
+        {"subnet": "10.2.0.0/16", "nodePrefix": 31},
+        {"subnet": "fd00:2::/64", "nodePrefix": 127},
+    ]
+    config["rails"][1]["ipam"] = ranges(*blocks, routed=True)
+    become(number=7)
     info = "/run/k8s.cni.cncf.io/devinfo/cni"
+    os.makedirs(info)
     config["runtimeConfig"] = {"CNIDeviceInfoFile": f"{info}/net1"}
     before = runtime.state()
     pod.add(config)
@@ -87,13 +96,13 @@ def test_each_system_call_in_turn(runtime, host, verb, fault):
 
         if verb == "ADD" and status == 1:
             assert EVERY_CALL or runtime.links() == before["links"], where
-            assert not runtime.leases(), where
+            assert not runtime.leases() and not held(), where
         if verb == "DEL" and status == 0:
             runtime.sweep()
         else:
             if turn % 2:  # the next call may be an ADD; it is refused only if the first one stands
                 traced(pod.invocation("ADD", config), "-e", "trace=none")
-                assert set(pod.links()) == {"net1", "net1r2"}, where
+                assert set(pod.links()) == {"net1", "net1r2"} and len(held()) == 2, where
             pod.delete(config)
         assert runtime.state() == before and pod.is_empty() and not os.listdir(info), where
     print(f"{len(points)} system calls")
@@ -113,6 +122,7 @@ def run_and_maybe_kill(invocation, delay):
 
 def test_cycles_with_kills_and_missed_dels_leak_nothing(runtime):
     host = runtime.build(hosts.rail_host, rails=2, vfs=WORKERS, gpus=False)
+    become(number=7)
     before = runtime.state()
 
     def work(worker):

@@ -26,6 +26,7 @@ def orphan(runtime, name, vf, number, plugin="host-local"):
     pod.destroy_returning(name)
 
 
+@pytest.mark.slow
 def test_the_sweep_undoes_all_else_while_ipam_hangs(runtime, host, hang):
     before = runtime.state()
     for position, number in enumerate([1, 1, 1, 2]):

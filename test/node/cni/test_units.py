@@ -9,6 +9,7 @@ import pytest
 
 import hosts
 from cni import CniError, StandInDaemon, fixtures, host_local, network, unit
+from cni.own_ipam import become, held, ranges
 from kubelet import GPU, Container
 from kubelet.pools import VFS, config, hostdev, shared, sriov
 
@@ -167,6 +168,21 @@ def test_two_networks_get_a_unit_each_and_the_first_gets_the_rest(node, runtime,
     ]
     assert settings == [(1500, "10.1"), (1500, "10.1"), (1400, "10.2")]
     multus.delete()
+    assert runtime.state() == before
+
+
+def test_a_unit_that_is_taken_over_gives_up_its_rails_only_address(node, runtime):
+    kubelet, before = start(node, runtime, sriov(), rails=2, vfs=1), runtime.state()
+    become(number=0)
+    blocks = {rail: {"subnet": f"10.{rail}.0.0/16", "nodePrefix": 31} for rail in "12"}
+    rails = [{"rail": rail, "ipam": ranges(each, routed=True)} for rail, each in blocks.items()]
+    conf = network(resourceName=VFS, units="all", rails=rails)
+    multus = Multus(runtime, kubelet.admit({VFS: 2}), [conf, conf], saves=False).add()
+    assert sorted(key.split(":")[1] for key in held().values()) == ["net1", "net2"]
+    multus.sandbox.call("CHECK", conf | {"prevResult": {}})
+    multus.delete("net1")
+    assert [key.split(":")[1] for key in held().values()] == ["net2"]
+    multus.delete("net2")
     assert runtime.state() == before
 
 

@@ -11,12 +11,12 @@ from kubelet import GPU, AdmissionError, Container, StartError, wait_until
 from kubelet.pools import verbs_in
 from walk import checks
 from walk.kernel import links_in
-from walk.world import JOINED, SHARED, Sandbox, Tenant
+from walk.world import JOINED, SHARED, Sandbox, Tenant, own_ipam
 
 POD_NAMES = [f"pod-{number}" for number in range(8)]  # they come back, as in a StatefulSet
 CHAINED = cni.network(name="cluster", attach="pod", prevResult={"cniVersion": "1.0.0"})
 VF_NETWORK = cni.network(name="vfs", ipam=cni.host_local("10.2.0.0/22"), vlan=7)
-SHARED_NETWORK = cni.network(name="macvlans", ipam=cni.host_local("10.3.0.0/22"))
+SHARED_NETWORK = cni.network(name="macvlans", ipam=own_ipam("10.3.0.0/16"))
 KILLS = 0.06  # the share of the CNI's calls that are given little time
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import cni
 import hosts
+from cni.own_ipam import ranges
 from cni.runtime import STATE as CNI_STATE
 from kubelet import STATE_DIR
 from kubelet.pools import config, shared, sriov
@@ -27,7 +28,14 @@ RAILS, VFS_PER_RAIL, SHARED_SLOTS = 2, 6, 4
 JOINED, SHARED = "test/joined", "test/shared"
 VF_RESOURCES = (JOINED, "test/first", "test/second")
 ALLOCATIONS = ("spread", "bundle", "gpu")
-JOINED_NETWORK = cni.network(name="joined", ipam=cni.host_local("10.1.0.0/22"), mtu=1400)
+NODE_ADDRESS = "192.0.2.1/30"
+
+
+def own_ipam(subnet):
+    return ranges(subnet, nodeNetwork=NODE_ADDRESS)
+
+
+JOINED_NETWORK = cni.network(name="joined", ipam=own_ipam("10.1.0.0/16"), mtu=1400)
 
 
 def files_below(folder):
@@ -128,6 +136,7 @@ class World(contextlib.ExitStack):
         self.host = node.host = self.runtime.build(
             hosts.rail_host, rails=RAILS, vfs=VFS_PER_RAIL, exclusive=exclusive
         )
+        node.sandbox.ip("link add node0 type veth", f"addr add {NODE_ADDRESS} dev node0")
         self.kernel = self.enter_context(Kernel(self.runtime, self.host).running())
         self.pristine = self.kernel.state()
 
