@@ -125,6 +125,22 @@ static void reserve_host_addresses(struct own_ipam *own, const struct record *re
 	}
 }
 
+static int refuse_futile_wishes(struct call *call, const struct plan_link *first)
+{
+	const enum ipam_source source = ipam_source_of(first->settings.ipam);
+	struct ips wishes;
+
+	if (!first->takes_runtime_config || (source != IPAM_FROM_HOST && source != IPAM_SLAAC))
+		return 0;
+	if (wishes_read(&call->request, &call->arena, &wishes, &call->error) < 0)
+		return call->error.code;
+	if (!wishes.count)
+		return 0;
+	return error_set(
+		&call->error, -EINVAL, "the pod asks for %s, but with \"%s\" it has no choice",
+		ip_text(&wishes.items[0]).text, source == IPAM_SLAAC ? "slaac" : "fromHost");
+}
+
 int own_ipam_plan(struct call *call, const struct plan *plan, struct own_ipam *out)
 {
 	*out = (struct own_ipam){
@@ -132,7 +148,7 @@ int own_ipam_plan(struct call *call, const struct plan *plan, struct own_ipam *o
 		.configs = arena_new(&call->arena, struct ipam_config, plan->link_count),
 		.allocator.journal_dir = JOURNAL_DIR,
 	};
-	if (check_networks(call, plan) < 0)
+	if (check_networks(call, plan) < 0 || refuse_futile_wishes(call, &plan->links[0]) < 0)
 		return call_refuse(call);
 	for (size_t i = 0; i < plan->link_count; i++) {
 		const struct plan_link *link = &plan->links[i];

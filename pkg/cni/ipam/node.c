@@ -1,6 +1,7 @@
 #include "pkg/cni/ipam/node.h"
 
 #include <errno.h>
+#include <sys/socket.h>
 
 #include "pkg/kernel/netlink/netns.h"
 
@@ -28,25 +29,33 @@ int node_read(const char *daemon_socket, struct arena *arena, struct node *out, 
 	return node_list_addresses(arena, &out->addresses, err);
 }
 
-/* A floating address has a full-length prefix or comes after the node's own, and may move. */
+/*
+ * A floating address, which may move to another node, has a full-length prefix or is newer than the
+ * node's own. IPv6 lists a link's newest address first, and IPv4 its oldest.
+ */
+static bool is_steadier(const struct link_address *later, const struct link_address *earlier)
+{
+	if (!ip_last_offset(&later->ip) != !ip_last_offset(&earlier->ip))
+		return ip_last_offset(&later->ip);
+	return later->ip.family == AF_INET6 && later->link_index == earlier->link_index;
+}
+
 int node_offset(const struct link_addresses *addresses, const struct ip *node_network,
 		ip_number *out, struct error *err)
 {
-	const struct ip *own = NULL;
+	const struct link_address *own = NULL;
 
 	for_each(address, addresses->items, addresses->count) {
-		const struct ip *ip = &address->ip;
-
-		if (address->link_index != LOOPBACK_INDEX && ip_contains(node_network, ip) &&
-		    (!own || (!ip_last_offset(own) && ip_last_offset(ip))))
-			own = ip;
+		if (address->link_index != LOOPBACK_INDEX &&
+		    ip_contains(node_network, &address->ip) && (!own || is_steadier(address, own)))
+			own = address;
 	}
 	if (!own)
 		return error_set(err, -EINVAL,
 				 "this node has no address in nodeNetwork %s; set it to the CIDR "
 				 "that holds all the nodes",
 				 ip_cidr(node_network).text);
-	*out = ip_offset(node_network, own);
+	*out = ip_offset(node_network, &own->ip);
 	return 0;
 }
 

@@ -66,6 +66,23 @@ def test_each_way_to_a_block(runtime, child):
         assert runtime.state() == before
 
 
+@pytest.mark.parametrize("length", [64, 128])
+def test_a_floating_ipv6_address_does_not_move_the_block(runtime, child, length):
+    own, floating = (f"addr add fd00:9::{host}/{length} dev node0 nodad" for host in (7, 8))
+    runtime.sandbox.ip("link add node0 type veth", own, floating)
+    config = child(ranges("10.1.0.0/16", nodeNetwork="fd00:9::/120"))
+    assert addresses(runtime.pod().add(config)) == ["10.1.7.0/16"]
+
+
+@pytest.mark.parametrize("source", ["fromHost", "slaac"])
+def test_a_pod_that_asks_where_it_has_no_choice_is_refused(runtime, host, source):
+    runtime.sandbox.ip(f"addr add 10.1.0.3/24 dev {host.pfs[0].netdev}")
+    config = network(device=host.pfs[0].netdev, ipam={"type": "rdma-cni", source: True})
+    config |= {"linkWaitSeconds": 1, "runtimeConfig": {"ips": ["10.1.0.9"]}}
+    error = runtime.pod().refusal(config)
+    assert error.code == 7 and f'asks for 10.1.0.9, but with "{source}"' in error.message
+
+
 def test_a_routed_pod_reaches_its_rail_and_the_supernet_through_the_switch(runtime, host, child):
     port = host.pfs[0].netdev
     runtime.sandbox.ip(
