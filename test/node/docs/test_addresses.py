@@ -17,7 +17,7 @@ PAGE = (PROJECT / "docs/addresses.md").read_text()
 def test_each_example_gives_the_addresses_that_follow_it(runtime, host):
     runtime.sandbox.ip("link add node0 type veth", "addr add 192.0.2.7/24 dev node0")
     become("node1", number=7)
-    examples = re.findall(r"```json\n(.*?)```\n\n(.*?)\n\n", PAGE, re.S)
+    examples = re.findall(r"```json\n(.*?)```\n\n(.*?)\n\n", PAGE + "\n", re.S)
     pod = runtime.pod()
     for ipam, paragraph in examples:
         config = network(master=host.pfs[0].netdev, ipam=json.loads(ipam))
