@@ -201,6 +201,20 @@ static void our_format_refuses_mistakes_by_name(void **state)
 		assert_refused(cases[i][0], cases[i][1]);
 }
 
+static void the_files_networks_are_those_of_the_default_vfs(void **state)
+{
+	scoped(config) struct config *config = parse("{'multusNetworks':['a/b']}", NULL);
+
+	(void)state;
+	assert_int_equal(config->pool_count, 3);
+	for_each(pool, config->pools, config->pool_count)
+		assert_int_equal(strings_have(&pool->multus_networks, "a/b"),
+				 pool->mode == POOL_SRIOV);
+	assert_refused("{'multusNetworks':['b']}", "'b' is not one network");
+	assert_refused("{'multusNetworks':['a/b'],'pools':[{'resourceName':'a','mode':'sriov'}]}",
+		       "move it into one of 'pools'");
+}
+
 static void the_keys_for_holders_and_resizing_fill_the_model(void **state)
 {
 	scoped(config) struct config *config =
@@ -523,6 +537,7 @@ int main(void)
 		cmocka_unit_test(no_file_and_no_pools_give_the_defaults),
 		cmocka_unit_test(our_format_fills_the_model),
 		cmocka_unit_test(our_format_refuses_mistakes_by_name),
+		cmocka_unit_test(the_files_networks_are_those_of_the_default_vfs),
 		cmocka_unit_test(the_keys_for_holders_and_resizing_fill_the_model),
 		cmocka_unit_test(memlock_is_read_as_people_write_it),
 		cmocka_unit_test(the_files_memlock_serves_pools_that_have_none),

@@ -24,8 +24,16 @@ is in no other.
 {{- with .group.rails -}}
   {{- $_ := set $config "rails" . -}}
 {{- end -}}
+{{- $pools := (include "rdma.model" .root | fromJson).pools -}}
 {{- if or .root.Values.pools .root.Values.cni.join -}}
-  {{- $_ := set $config "pools" (include "rdma.model" .root | fromJson).pools -}}
+  {{- $_ := set $config "pools" $pools -}}
+{{- else -}}
+  {{- /* The daemon's own default pool of VFs keeps to one link type, which a listed pool cannot. */ -}}
+  {{- range $pools -}}
+    {{- with .multusNetworks -}}
+      {{- $_ := set $config "multusNetworks" . -}}
+    {{- end -}}
+  {{- end -}}
 {{- end -}}
 {{- with .root.Values.memlock -}}
   {{- $_ := set $config "memlock" . -}}

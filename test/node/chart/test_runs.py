@@ -106,9 +106,18 @@ def test_a_presets_network_named_once_serves_two_units(node, runtime, name, netw
     assert [each.split(".")[2] for each in addresses(pod)] == ["7"] * len(pod.links())
 
 
-def test_a_pod_that_names_no_network_is_told_which(node, runtime):
-    start(node, render(preset("openshift-multirail.yaml")))
-    held, _ = admit(node, runtime, "openshift.io/sriovlegacy_12")
+@pytest.mark.parametrize(
+    "flag, resource",
+    [
+        (WITH_MULTUS, "nvidia.com/sriovlegacy"),
+        (preset("openshift.yaml"), "openshift.io/sriovlegacy"),
+        (preset("openshift-multirail.yaml"), "openshift.io/sriovlegacy_12"),
+    ],
+    ids=["default", "openshift", "openshift-multirail"],
+)
+def test_a_pod_that_names_no_network_is_told_which(node, runtime, flag, resource):
+    start(node, render(flag))
+    held, _ = admit(node, runtime, resource)
     with pytest.raises(StartError, match="default/sriovib-network"):
         node.kubelet.start_pod(held)
 

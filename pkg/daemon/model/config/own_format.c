@@ -16,8 +16,8 @@ static const char *const purposes[] = { "compute", "storage", NULL };
 
 /* The last two are listed only as suggestions: a file that has one is in another format. */
 static const char *const top_keys[] = {
-	"version", "rails",      "pools",        "topologyFile", "periodicUpdateInterval",
-	"memlock", "configList", "resourceList", NULL,
+	"version", "rails",          "pools",      "topologyFile", "periodicUpdateInterval",
+	"memlock", "multusNetworks", "configList", "resourceList", NULL,
 };
 
 static const char *const pool_keys[] = {
@@ -87,6 +87,7 @@ void own_format_add_defaults(struct reader *reader)
 	add_pool(reader, (struct pool_config){ .resource_name = vfs,
 					       .mode = POOL_SRIOV,
 					       .memlock = reader->memlock,
+					       .multus_networks = reader->networks,
 					       .one_link_type = true });
 }
 
@@ -211,9 +212,15 @@ static int read_pools(struct reader *reader, struct error *err)
 	scoped(json) json_t *objects = NULL;
 
 	if (!document_get(document, "pools")) {
+		if (holders_read_networks(reader, document, &reader->networks, err) < 0)
+			return err->code;
 		own_format_add_defaults(reader);
 		return 0;
 	}
+	if (document_get(document, "multusNetworks"))
+		return error_set(err, -EINVAL,
+				 "key \"multusNetworks\" is for the default pools here; "
+				 "move it into one of \"pools\"");
 	if (reader_objects(document, "pools", CONFIG_MAX_POOLS, &objects, err) < 0)
 		return err->code;
 	if (!json_array_size(objects))

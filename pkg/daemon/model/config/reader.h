@@ -8,11 +8,12 @@ struct reader {
 	struct config *config;
 	struct arena *arena; /* the config's */
 	const char *file;
-	struct text source; /* the file as UTF-8, for positions */
-	const char *prefix; /* --resource-prefix, or NULL */
-	bool lenient;       /* another plugin's format: what it ignores is only a warning */
-	uint64_t memlock;   /* the file's, for pools that have none */
-	char where[96];     /* the object being read, as in "pools[2].selectors"; kept on failure */
+	struct text source;      /* the file as UTF-8, for positions */
+	const char *prefix;      /* --resource-prefix, or NULL */
+	bool lenient;            /* another plugin's format: what it ignores is only a warning */
+	uint64_t memlock;        /* the file's, for pools that have none */
+	struct strings networks; /* the file's "multusNetworks", for the default pool of VFs */
+	char where[96]; /* the object being read, as in "pools[2].selectors"; kept on failure */
 };
 
 PRINTF_LIKE(2, 3) void reader_at(struct reader *reader, const char *fmt, ...);
