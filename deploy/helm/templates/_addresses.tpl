@@ -47,6 +47,7 @@
   {{- $_ := set .config "rails" $rails -}}
 {{- end -}}
 {{- include "rdma.checkAddressed" . -}}
+{{- include "rdma.noteBlocks" . -}}
 {{- end -}}
 
 {{/* Fails for a network that leaves a rail without addresses, and may not mean to. */}}
@@ -132,6 +133,15 @@ never gives two nodes one address.
   {{- end -}}
   {{- with $network.root.Values.ipam.nodeNetwork -}}
     {{- $_ := set $ipam "nodeNetwork" . -}}
+  {{- else -}}
+    {{- /* Such a pod takes an address for each PF, so the usual 64 would not serve 8 pods on 8 rails. */ -}}
+    {{- if and (eq $network.pool.mode "shared") (not (or $network.pool.rails $network.spec.railSubnets $network.spec.routed)) -}}
+      {{- range $ranges -}}
+        {{- if and (regexMatch "[.].*/16$" .subnet) (not (pick . "nodePrefix" "nodes")) -}}
+          {{- $_ := set . "nodePrefix" 25 -}}
+        {{- end -}}
+      {{- end -}}
+    {{- end -}}
   {{- end -}}
   {{- include "rdma.checkOwnIpam" (list $network $where $ipam) -}}
   {{- toJson $ipam -}}

@@ -26,7 +26,7 @@ where nothing keeps their addresses apart.
 {{- if include "rdma.overlap" (list $subnet $nodes) -}}
   {{- fail (printf "%s: subnet %s overlaps the nodes' network %s" $where (index . 1) (index . 2)) -}}
 {{- else if lt (include "rdma.hostBits" $subnet | int) (include "rdma.hostBits" $nodes | int | add (last .)) -}}
-  {{- fail (printf "%s: subnet %s is too small to give a block to each node of %s" $where (index . 1) (index . 2)) -}}
+  {{- fail (printf "%s: subnet %s is too small to give a block to each node of %s; give a larger subnet, or a smaller nodeNetwork" $where (index . 1) (index . 2)) -}}
 {{- end -}}
 {{- end -}}
 
@@ -69,20 +69,71 @@ where nothing keeps their addresses apart.
 {{- end -}}
 {{- end -}}
 
+{{/* (list range nodeNetwork): the host bits of a node's block, as the CNI chooses them. */}}
+{{- define "rdma.blockBits" -}}
+{{- $range := first . -}}
+{{- $prefix := include "rdma.prefixOrNothing" $range.subnet -}}
+{{- $hostBits := include "rdma.hostBits" $prefix -}}
+{{- if hasKey $range "nodePrefix" -}}
+  {{- sub (ternary 32 128 (hasPrefix "4" $prefix)) $range.nodePrefix -}}
+{{- else if last . -}}
+  {{- sub $hostBits (include "rdma.hostBits" (include "rdma.prefixOrNothing" (last .))) -}}
+{{- else -}}
+  {{- sub $hostBits 10 | max 4 -}}
+{{- end -}}
+{{- end -}}
+
+{{/*
+Takes a network that has its IPAM configs. Notes how far each of our IPAM's subnets goes, and warns of
+a block that its pool is sure to outgrow. Blocks cannot grow later without a drain.
+*/}}
+{{- define "rdma.noteBlocks" -}}
+{{- range $link := prepend (.config.rails | default list) .config -}}
+  {{- $rails := ternary (list .rail) $.pool.rails (hasKey . "rail") -}}
+  {{- $isOurs := eq (dig "ipam" "type" "" .) "rdma-cni" -}}
+  {{- range ternary (dig "ipam" "ranges" list .) list $isOurs -}}
+    {{- if and (contains "." .subnet) (not .nodes) -}}
+      {{- $bits := include "rdma.blockBits" (list . $link.ipam.nodeNetwork) -}}
+      {{- $size := include "rdma.twoTo" $bits | int -}}
+      {{- $nodes := sub (include "rdma.hostBits" (include "rdma.prefixOrNothing" .subnet)) $bits | include "rdma.twoTo" -}}
+      {{- $_ := set $.model.sizes .subnet (printf "%s blocks of %d addresses" $nodes $size) -}}
+      {{- $vfs := include "rdma.listedVfs" (list $.root.Values $rails) | int -}}
+      {{- if and (eq $.pool.mode "sriov") (not $.pool.selectors) (or (hasKey $link "rail") (not $.config.rails)) (gt $vfs $size) -}}
+        {{- include "rdma.warn" (list $.model (printf "%s: a node has %d addresses of %s for %d VFs. Give a larger subnet, or a shorter nodePrefix." $.where $size .subnet $vfs)) -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* (list values names): the most VFs that numVfs gives a node on these rails, or with none on all. */}}
+{{- define "rdma.listedVfs" -}}
+{{- $most := 0 -}}
+{{- range prepend ((first .).nodeGroups | default list) (first .) -}}
+  {{- $sum := 0 -}}
+  {{- range .rails -}}
+    {{- if or (not (last $)) (has (include "rdma.railName" .name) (last $)) -}}
+      {{- $sum = add $sum .numVfs -}}
+    {{- end -}}
+  {{- end -}}
+  {{- $most = max $most $sum -}}
+{{- end -}}
+{{- $most -}}
+{{- end -}}
+
 {{/* (dict network where range routed nodeNetwork) */}}
 {{- define "rdma.checkNumberedBlocks" -}}
 {{- $subnet := .range.subnet -}}
 {{- $prefix := include "rdma.prefix" (list .where $subnet) -}}
-{{- $length := sub (len $prefix) 1 -}}
 {{- $hostBits := include "rdma.hostBits" $prefix | int -}}
-{{- $blockBits := 0 -}}
+{{- $blockBits := include "rdma.blockBits" (list .range .nodeNetwork) | int -}}
 {{- if hasKey .range "nodePrefix" -}}
-  {{- $blockBits = sub (add $length $hostBits) .range.nodePrefix -}}
   {{- if or (gt $blockBits $hostBits) (lt $blockBits 0) -}}
     {{- fail (printf "%s: nodePrefix %v is not the length of a block within %s" .where .range.nodePrefix $subnet) -}}
   {{- end -}}
 {{- else if .nodeNetwork -}}
-  {{- $blockBits = sub $hostBits (include "rdma.hostBits" (include "rdma.prefix" (list .where .nodeNetwork))) | max 0 -}}
+  {{- /* A flat block of under 4 addresses is a mistake, unless nodePrefix asks for it. */ -}}
+  {{- $blockBits = max $blockBits (ternary 0 2 .routed) -}}
 {{- else if or .routed (le $hostBits 4) -}}
   {{- fail (printf "%s: give the length of each node's block, as in {subnet: %s, nodePrefix: 31}, or a table of nodes" .where $subnet) -}}
 {{- end -}}
@@ -94,7 +145,7 @@ where nothing keeps their addresses apart.
 {{- if and .routed (not $blockBits) -}}
   {{- fail (printf "%s: a node's block of %s is too small for a pod and its gateway" .where $subnet) -}}
 {{- else if hasKey .range "gatewayIndex" -}}
-  {{- $size := int (print "0b1" (repeat (ternary $blockBits $hostBits .routed | min 32 | int) "0")) -}}
+  {{- $size := ternary $blockBits $hostBits .routed | include "rdma.twoTo" | int -}}
   {{- $gateway := int .range.gatewayIndex -}}
   {{- /* Only a link of two addresses has none of its own, and none for broadcast. */ -}}
   {{- $isBroadcast := and (eq (add1 $gateway) $size) (hasPrefix "4" $prefix) -}}

@@ -44,6 +44,11 @@ subnet holds another exactly if its prefix starts the other's.
 {{ sub (ternary 33 129 (hasPrefix "4" .)) (len .) }}
 {{- end -}}
 
+{{/* 2 to the power of a number of bits, up to 32. */}}
+{{- define "rdma.twoTo" -}}
+{{ int (print "0b1" (repeat (min 32 . | int) "0")) }}
+{{- end -}}
+
 {{/* A prefix's CIDR. */}}
 {{- define "rdma.cidr" -}}
 {{- $bits := substr 1 -1 . -}}

@@ -18,13 +18,14 @@ As JSON, worked out once:
   networks    the CNI config of each Multus network, by namespace/name
   networksOf  those names, for each resource that has any
   warnings    for the notes
+  sizes       for the notes: how our IPAM cuts each IPv4 subnet
   ipamType, railOrder   see "rdma.installed"
 */}}
 {{- define "rdma.model" -}}
 {{- if not .model -}}
   {{- include "rdma.checkValues" .Values -}}
   {{- $installed := include "rdma.installed" . | fromJson -}}
-  {{- $model := dict "pools" list "networks" dict "networksOf" dict "warnings" list "railOrder" dict "subnets" list "blocks" dict "installed" $installed -}}
+  {{- $model := dict "pools" list "networks" dict "networksOf" dict "warnings" list "sizes" dict "railOrder" dict "subnets" list "blocks" dict "installed" $installed -}}
   {{- $_ := set $model "ipamType" (include "rdma.ipamType" (dict "root" . "installed" $installed)) -}}
   {{- range deepCopy .Values.pools | default (include "rdma.defaultPools" . | fromJsonArray) -}}
     {{- include "rdma.addPool" (dict "root" $ "model" $model "pool" .) -}}

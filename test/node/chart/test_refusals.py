@@ -56,6 +56,10 @@ REFUSALS = {
         "overlaps 10.0.1.0/24",
     ),
     "small subnet": ({"ipam": JOIN["ipam"], "pools": [on_multus("a", "10.0.0.0/24")]}, "too small"),
+    "one address for each node": (
+        {"ipam": {"type": "rdma-cni", "nodeNetwork": "10.0.0.0/16"}},
+        "10.203.0.0/16 is too small to give a block to each node of 10.0.0.0/16",
+    ),
     "the nodes' subnet": (
         {"ipam": JOIN["ipam"], "pools": [on_multus("a", "192.0.0.0/16")]},
         "the nodes' network",

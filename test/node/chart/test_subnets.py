@@ -1,13 +1,14 @@
 """The IPAM configs that the chart writes."""
 
 import ipaddress
+import json
 import random
 
 import pytest
 
-from chart import WITH_MULTUS, Refused, needs_helm, preset, render
+from chart import CHART, WITH_MULTUS, Refused, helm, needs_helm, preset, render
 from chart.cluster import cluster_of
-from chart.values import JOIN, OWN_IPAM, on_multus, pool
+from chart.values import JOIN, OWN_IPAM, on_multus, pool, rail
 
 pytestmark = needs_helm
 
@@ -75,6 +76,38 @@ def test_helm_template_never_changes_the_ipam_unasked():
 def test_our_ipam_is_given_only_the_subnet():
     network = render(WITH_MULTUS, **OWN_IPAM).networks["default/sriovib-network"]
     assert network["ipam"] == {"type": "rdma-cni", "ranges": [{"subnet": "10.203.0.0/16"}]}
+
+
+def test_a_default_shared_network_has_room_for_eight_pods_on_eight_rails():
+    networks = render(WITH_MULTUS, **OWN_IPAM).networks
+    assert [
+        networks[f"default/{name}-network"]["ipam"]["ranges"] for name in ("roce", "ipoib")
+    ] == [
+        [{"subnet": "10.201.0.0/16", "nodePrefix": 25}],
+        [{"subnet": "10.202.0.0/16", "nodePrefix": 25}],
+    ]
+
+
+def notes(**values):
+    words = ("install", "rdma", str(CHART), "--dry-run=client", "--values=-")
+    given = OWN_IPAM | {"multus": {"enabled": True}} | values
+    return helm(*words, stdin=json.dumps(given)).partition("NOTES:")[2]
+
+
+def test_the_notes_say_how_far_each_subnet_goes():
+    text = notes(ipam={"type": "rdma-cni", "subnets": {"ipoib-network": "10.9.0.0/24"}})
+    assert "10.201.0.0/16: 512 blocks of 128 addresses" in text
+    assert "10.203.0.0/16: 1024 blocks of 64 addresses" in text
+    assert "10.9.0.0/24: 16 blocks of 16 addresses" in text
+    assert "WARNING" not in text
+
+
+def test_the_notes_warn_of_more_vfs_than_addresses():
+    rails = [rail(1, "a", numVfs=127), rail(2, "b", numVfs=64), rail(3, "c")]
+    assert "a node has 64 addresses of 10.203.0.0/16 for 191 VFs" in notes(rails=rails)
+    pools = [pool(rails=[1, 2], subnet="10.1.0.0/16", multus={"name": "n"})]
+    text = notes(nodeGroups=[{"name": "g", "labelValue": "g", "rails": rails}], pools=pools)
+    assert "64 addresses of 10.1.0.0/16 for 127 VFs" in text and text.count("WARNING") == 1
 
 
 def test_a_network_of_rails_has_an_ipam_key_for_whereabouts_control_loop():
