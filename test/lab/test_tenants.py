@@ -94,6 +94,25 @@ def test_the_limit_is_raised_again_after_the_runtime_restarts(product: Product) 
     assert limit_in_exec(product.cluster, "holder") == "unlimited"
 
 
+@pytest.mark.long
+def test_an_init_container_that_alone_holds_a_pool_is_treated_alike(product: Product) -> None:
+    """PodResources does not list it, so the daemon must learn its pod in other ways."""
+    product.install(OURS, THEIRS, UNRAISED)
+    manifests = []
+    for name, pool in (("ours", OURS), ("theirs", THEIRS)):
+        manifest = restricted(product.manifest(name, {pool.resource: 1}))
+        (main,) = manifest["spec"]["containers"]
+        init = main | {"name": "init", "command": ["sh", "-c", "ulimit -l"]}
+        manifest["spec"] |= {"initContainers": [init], "containers": [main | {"resources": {}}]}
+        manifests.append(manifest)
+    with leaks.checked(product):
+        product.cluster.apply(*manifests)
+        pods.running(product.cluster, "ours")
+        assert product.cluster.kubectl("logs", "ours", "-c", "init").strip() == "unlimited"
+        assert limit_in_exec(product.cluster, "ours") == DEFAULT_LIMIT_KIB
+        pods.failure(product.cluster, "theirs", '"namespaces"')
+
+
 def test_a_pod_of_another_namespace_does_not_start(product: Product, attach: Attach) -> None:
     product.install(OURS, THEIRS, UNRAISED, attach=attach)
     with leaks.checked(product):
