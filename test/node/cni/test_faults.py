@@ -46,7 +46,8 @@ def calls_of(invocation, log):
     assert traced(invocation, "-o", log).returncode == 0
     counts, points = collections.Counter(), []
     for line in log.read_text().splitlines():
-        if found := re.match(r"(\w+)\(", line):
+        # An IPv6 sysctl's write starts again whenever another process has the kernel's RTNL lock.
+        if "ERESTART" not in line and (found := re.match(r"(\w+)\(", line)):
             counts[found[1]] += 1
             chosen = CHANGING.match(line) or LOOKS_FOR_FUNCTION.match(line)
             if chosen or (EVERY_CALL and found[1] not in INFALLIBLE):
