@@ -38,7 +38,11 @@ struct writer {
 	bool watch_spoke; /* since the last write of it was sent */
 	struct target rdma_node;
 	struct target node;
+	json_t *patch;         /* the last one of the Node, unless it failed */
+	char *patched_version; /* of the Node that the watch showed then */
 
+	/* A server that is slow with events, or limits them, must not hold up the labels. */
+	struct api *event_api;
 	struct event_log events;
 	struct trouble events_refused;
 };
@@ -163,6 +167,8 @@ static void finish_node(void *context, const struct api_reply *reply)
 	struct writer *writer = context;
 
 	finish_write(&writer->node, &reply->err);
+	if (reply->err.code)
+		json_decref(take(writer->patch));
 }
 
 static void sync_node(struct writer *writer, const json_t *node)
@@ -172,12 +178,18 @@ static void sync_node(struct writer *writer, const json_t *node)
 	if (!needs_look(writer, &writer->node, version))
 		return;
 
-	scoped(json) json_t *patch = node_patch(node, writer->status);
+	/* Until the watch shows the last patch, the patch tells better what the Node has. */
+	const bool is_behind = writer->patch && str_eq(version, writer->patched_version);
+	json_t *patch = node_patch(is_behind ? writer->patch : node, writer->status);
 	scoped(mem) char *path = xprintf("/api/v1/nodes/%s/status", writer->name);
 
 	settle(&writer->node, writer->revision, version);
 	if (!patch)
 		return;
+	json_decref(writer->patch);
+	writer->patch = patch;
+	free(writer->patched_version);
+	writer->patched_version = xstrdup(version);
 	writer->node.busy = true;
 	api_send(writer->api,
 		 &(struct api_request){ .verb = API_STRATEGIC_PATCH,
@@ -192,24 +204,27 @@ static void send_event(struct writer *writer);
 static void finish_event(void *context, const struct api_reply *reply)
 {
 	struct writer *writer = context;
+	const bool is_lost = !event_log_finish(&writer->events, reply->err.code, clock_ms());
+	/* An outage of the whole server is the client's to report. */
+	const bool is_held_up = reply->err.code == -EAGAIN && !api_is_paused(writer->api);
 
 	/* Each refusal names another event, so only the first of a run is logged. */
-	if (!event_log_finish(&writer->events, reply->err.code, clock_ms()) &&
-	    !writer->events_refused.active)
-		trouble_report(&writer->events_refused, LEVEL_WARNING, "an event is lost: %s",
+	if ((is_lost || is_held_up) && !writer->events_refused.active)
+		trouble_report(&writer->events_refused, LEVEL_WARNING, "%s: %s",
+			       is_lost ? "an event is lost" : "events are held up",
 			       reply->err.text);
 	else if (!reply->err.code)
 		trouble_end(&writer->events_refused, "events are accepted again");
-	if (reply->err.code != -EAGAIN)
-		send_event(writer);
+	send_event(writer);
 }
 
 static void send_event(struct writer *writer)
 {
 	struct api_request request;
 
-	if (event_log_next(&writer->events, clock_ms(), &request))
-		api_send(writer->api, &request, finish_event, writer);
+	if (!api_is_paused(writer->api) && !api_is_paused(writer->event_api) &&
+	    event_log_next(&writer->events, clock_ms(), &request))
+		api_send(writer->event_api, &request, finish_event, writer);
 }
 
 void writer_poll(struct writer *writer, const json_t *node)
@@ -258,6 +273,7 @@ struct writer *writer_start(struct api *api, const char *node_name)
 		.name = node_name,
 		.rdma_node.what = "the RdmaNode",
 		.node.what = "the Node's labels and condition",
+		.event_api = api_open_beside(api),
 		.events.node = node_name,
 	};
 	api_watch_start(api, path, false, on_watch, writer);

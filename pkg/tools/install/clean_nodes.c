@@ -5,15 +5,15 @@
 #include <stdio.h>
 
 #include "pkg/daemon/cluster/api/list.h"
+#include "pkg/daemon/cluster/node_patch.h"
 
 enum { PAGE_SIZE = 16, MAX_OUTAGES = 8, EXIT_USAGE = 2 };
 
 #define NODES "/api/v1/nodes"
-#define CONDITION "RdmaReady"
 
 static const char usage[] =
 	"Usage: rdma-device-plugin clean-nodes\n"
-	"Removes the labels under " API_DOMAIN "/ and the condition " CONDITION
+	"Removes the labels under " API_DOMAIN "/ and the condition " NODE_CONDITION
 	" from every Node.\n"
 	"It runs in a pod, whose service account may list nodes and patch nodes/status.\n";
 
@@ -41,7 +41,7 @@ static void note_node(void *context, json_t *node)
 			json_object_set_new(labels, key, json_null());
 	}
 	json_array_foreach(json_object_get(json_object_get(node, "status"), "conditions"), i, value)
-		has_condition |= str_eq(json_text_at(value, "type"), CONDITION);
+		has_condition |= str_eq(json_text_at(value, "type"), NODE_CONDITION);
 	if (!name || (!has_condition && !json_object_size(labels)))
 		return;
 
@@ -49,8 +49,8 @@ static void note_node(void *context, json_t *node)
 
 	if (has_condition)
 		json_object_set_new(patch, "status",
-				    json_pack("{s:[{s:s, s:s}]}", "conditions", "type", CONDITION,
-					      "$patch", "delete"));
+				    json_pack("{s:[{s:s, s:s}]}", "conditions", "type",
+					      NODE_CONDITION, "$patch", "delete"));
 	json_object_set_new(cleaning->patches, name, patch);
 }
 
@@ -86,15 +86,21 @@ static void patch_next(struct cleaning *cleaning)
 static void on_patched(void *context, const struct api_reply *reply)
 {
 	struct cleaning *cleaning = context;
+	const char *name = json_object_iter_key(json_object_iter(cleaning->patches));
 
-	if (!reply->err.code || reply->err.code == -ENOENT) {
-		json_object_del(cleaning->patches,
-				json_object_iter_key(json_object_iter(cleaning->patches)));
-		cleaning->cleaned++;
-		cleaning->outages = 0;
-	} else if (!should_repeat(cleaning, &reply->err)) {
+	if (reply->err.code == -EAGAIN) {
+		if (should_repeat(cleaning, &reply->err))
+			patch_next(cleaning);
 		return;
 	}
+	/* A Node that is refused fails the run, but only after the others are clean. */
+	if (!reply->err.code || reply->err.code == -ENOENT)
+		cleaning->cleaned++;
+	else if (!cleaning->err.code)
+		error_set(&cleaning->err, reply->err.code, "the Node %s: %s", name,
+			  reply->err.text);
+	json_object_del(cleaning->patches, name);
+	cleaning->outages = 0;
 	patch_next(cleaning);
 }
 

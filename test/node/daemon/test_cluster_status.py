@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import subprocess
 import time
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 import cni
 import hosts
 from apiserver import apiserver  # noqa: F401
+from chart import PROJECT
 from fleet import WRITE_GAP, Shown
 from fleet.switch import STATION, lldp_frame, packet_socket, switch_port
 from kubelet import GPU
@@ -171,6 +173,18 @@ def test_what_others_remove_or_change_is_mended(node, shown):
         [("Node", uid)],
     )
     assert shown.condition()["status"] == "True"
+
+
+def test_the_manuals_commands_clean_a_node_whose_daemon_is_gone(node, shown):
+    node.build(hosts.rail_host)
+    start(node, shown, config(shared()))
+    node.daemon.stop()
+    page = (PROJECT / "docs/cluster.md").read_text()
+    commands = page.partition("clean it by hand:\n\n```sh\n")[2].partition("```")[0]
+    for line in commands.replace("NODE", shown.name).splitlines():
+        script = "printf '%s\\n' " + line.removeprefix("kubectl")
+        shown.kubectl(*subprocess.check_output(["bash", "-c", script], text=True).splitlines())
+    assert (shown.labels(), shown.condition(), shown.status()) == ({}, {}, {})
 
 
 def test_after_an_outage_each_object_is_written_once(node, shown):

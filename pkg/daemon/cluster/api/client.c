@@ -49,6 +49,7 @@ struct api {
 	struct call *current;
 	struct timer next;
 
+	bool is_quiet;
 	struct trouble outage;
 	int outage_cause; /* the errno or the status that was logged */
 	int64_t backoff;
@@ -132,7 +133,7 @@ static void pause_for_outage(struct api *api, const struct api_answer *answer, c
 								    : LONGEST_RETRY_AFTER_S;
 
 	/* The words of one cause may differ from request to request. */
-	if (!api->outage.active || cause != api->outage_cause)
+	if (!api->is_quiet && (!api->outage.active || cause != api->outage_cause))
 		trouble_report(&api->outage, LEVEL_WARNING,
 			       "cannot use the API server at %s port %d, and will keep trying: %s",
 			       server->host, server->port, why);
@@ -215,6 +216,14 @@ struct api *api_open(struct loop *loop, const struct api_server *server)
 	api->connection = api_connection_new(&api->dialer, on_answer, api);
 	STAILQ_INIT(&api->waiting);
 	timer_init(&api->next, loop, send_next, api);
+	return api;
+}
+
+struct api *api_open_beside(const struct api *first)
+{
+	struct api *api = api_open(first->dialer.loop, &first->dialer.server);
+
+	api->is_quiet = true;
 	return api;
 }
 

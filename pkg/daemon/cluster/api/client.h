@@ -53,6 +53,9 @@ struct api;
 /* Connects only when there is a request. The client lasts as long as the process. */
 struct api *api_open(struct loop *loop, const struct api_server *server);
 
+/* A second client of the same server, with its own queue and pauses. It logs no outage. */
+struct api *api_open_beside(const struct api *first);
+
 /* Copies the request. done is called exactly once, and may be NULL. */
 void api_send(struct api *api, const struct api_request *request, api_done *done, void *context);
 
