@@ -9,6 +9,7 @@
 #include "pkg/base/hash.h"
 #include "pkg/base/json.h"
 #include "pkg/base/log.h"
+#include "pkg/base/remove.h"
 #include "pkg/common/faults_file.h"
 #include "pkg/daemon/container/live.h"
 
@@ -106,7 +107,8 @@ static int put_faults(const struct rundirs *rundirs, const char *dir, struct err
 
 	if (rundirs->faults.len)
 		return put(rundirs, path, &rundirs->faults, 0644, err);
-	return unlink(path) < 0 && errno != ENOENT ? error_errno(err, "cannot remove %s", path) : 0;
+	/* A read-only file system refuses to remove even a file that is not there. */
+	return file_exists(AT_FDCWD, path) ? file_remove(path, err) : 0;
 }
 
 void rundirs_set_faults(struct rundirs *rundirs, const char *content)

@@ -6,7 +6,7 @@ import pytest
 
 from hosts import machines
 from hosts.tree import UNREADABLE
-from kubelet import GPU, StartError
+from kubelet import GPU, StartError, wait_until
 from kubelet.pools import ETH, VFS, config, rail, shared, sriov, verbs_in, verbs_nodes
 
 FIX = 'list the rails with the "gpus" of each'
@@ -97,7 +97,7 @@ def test_a_card_that_leaves_the_bus_keeps_its_data_direct_gpu(node):
     host.pfs[1].remove()
     node.daemon.rescan()
     kubelet.wait_for(VFS, healthy=3)
-    assert pairs(node.inspect()["rails"]) == true_pairs(host)
+    wait_until(lambda: pairs(node.inspect()["rails"]) == true_pairs(host), "the ledger's rails")
 
 
 @pytest.mark.parametrize("spoilt", [UNREADABLE, b"\x90\xff\xffV3\xffcut", b"\x90\x03\x00V3\x00"])
