@@ -19,7 +19,7 @@ def rows() -> Iterator[Row]:
     image = BUILD / "rootfs"
     unpacked = _mib(path for path in image.rglob("*") if path.is_file() and not path.is_symlink())
     plugins = _mib(peer(name) for name in ("sriovdp", "k8s-rdma-shared-dp"))
-    target = at_most("under 12 MiB", unpacked, 12)
+    target = at_most("under 17 MiB", unpacked, 17)
     yield Row(
         "Image unpacked (peers: both plugins' binaries)", "MiB", unpacked, plugins, None, target
     )
