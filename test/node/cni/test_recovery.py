@@ -270,7 +270,7 @@ def test_the_ipam_child_of_a_killed_add_takes_no_lease_after_the_del(runtime, co
     with subprocess.Popen(add["args"], env=add["env"], stdin=subprocess.PIPE) as process:
         process.stdin.write(add["input"])
         process.stdin.close()
-        wait_until(lambda: started.exists() and len(started.read_text().split()) == 2)
+        wait_until(lambda: started.exists() and started.read_text().endswith("\n"))
         process.kill()
     pod.delete(config)
     for pid in started.read_text().split():
