@@ -114,6 +114,13 @@ int node_range_apply(json_t *ipam, struct error *err)
 
 	if (document_string(ipam, "nodeNetwork", &node_network, err) < 0)
 		return error_wrap(err, "ipam");
+	/* A template whose variable was not set leaves this. */
+	if (str_eq(node_network, "") &&
+	    str_eq(json_string_value(document_get(ipam, "type")), "host-local"))
+		return error_set(
+			err, -EINVAL,
+			"ipam: key \"nodeNetwork\" is \"\", so every node would give out the same "
+			"addresses; set it to the CIDR that holds the nodes' addresses");
 	if (str_empty(node_network))
 		return 0;
 	if (node_list_addresses(&arena, &addresses, err) < 0)

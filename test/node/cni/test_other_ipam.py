@@ -85,6 +85,7 @@ def test_a_node_network_that_host_local_would_ignore_is_refused(runtime, host):
     pod = runtime.pod()
     for keys, text in [
         ({"ipam": plain | {"nodeNetworks": nodes}}, 'did you mean "nodeNetwork"?'),
+        ({"ipam": plain | {"nodeNetwork": ""}}, 'key "nodeNetwork" is ""'),
         ({"ipam": inside}, 'ranges[0][0]: key "nodeNetwork" belongs directly in "ipam"'),
         ({"ipam": plain, "nodeNetwork": nodes}, 'key "nodeNetwork" belongs inside "ipam"'),
         ({"ipam": plain | {"nodePrefix": 24}}, 'key "nodePrefix" needs "type": "rdma-cni"'),
