@@ -47,8 +47,8 @@ def test_a_plugin_that_may_leave_the_node_runs_one_call_at_a_time(runtime, host,
     for name in ("one", "two"):
         pod.add(config | {"name": name}, ifname=name)
     pod.destroy()
-    runtime.sweep()
-    assert calls() == ["ADD"] * 6 + ["DEL"] * 6 and runtime.state() == before
+    runtime.sweep_until(before)
+    assert calls() == ["ADD"] * 6 + ["DEL"] * 6
 
 
 def test_add_stops_at_the_first_refusal_and_releases_the_rest(runtime, host, calls):

@@ -287,8 +287,7 @@ def test_a_lease_lasts_as_long_as_its_pod_whatever_is_damaged(runtime, child, na
             pod.delete(network())
             assert not held() or (names, how) == ("leases", "lost")
         pod.destroy()
-        runtime.sweep()
-        assert runtime.state() == before
+        runtime.sweep_until(before)
 
 
 def test_the_next_pod_gets_the_only_address_after_a_missed_del(runtime, child):

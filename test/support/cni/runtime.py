@@ -111,6 +111,10 @@ class Runtime:
         assert done.returncode in statuses and not done.stdout, (done.returncode, done.stderr)
         return done.stderr.splitlines()
 
+    def sweep_until(self, state):
+        """The kernel ends a namespace in the background, and only then has the sweep its proof."""
+        wait_until(lambda: self.sweep() is not None and self.state() == state)
+
     def links(self, netns=None):
         """What must be the same before and after, by name."""
         return {
