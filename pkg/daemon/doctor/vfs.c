@@ -95,7 +95,7 @@ static bool report_vf_count(struct exam *exam, const struct rail *rail)
 {
 	const struct function *pf = rail->pf;
 	int wanted = rail->setup ? rail->setup->num_vfs : 0, most = most_vfs(exam->rails, rail);
-	bool bond_forbids = !pf->switchdev && function_in_hardware_bond(exam->inventory, pf);
+	bool bond_forbids = bond_forbids_vfs(exam->inventory, pf);
 	const char *set_count = bond_forbids
 					? "give its pods a shared pool instead of VFs, or put the "
 					  "bond's PFs in switchdev mode before the bond is made"

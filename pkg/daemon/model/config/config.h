@@ -6,6 +6,10 @@
 
 #include "pkg/daemon/model/selector/selector.h"
 
+#define DEFAULT_VF_POOL "sriovlegacy" /* under any prefix */
+#define DEFAULT_ETHER_POOL "rdma/rdma_shared_device_eth"
+#define DEFAULT_INFINIBAND_POOL "rdma/rdma_shared_device_ib"
+
 enum {
 	CONFIG_MAX_POOLS = 64,
 	CONFIG_MAX_RAILS = 32, /* NCCL's limit on devices */

@@ -79,11 +79,11 @@ static void add_default_shared(struct reader *reader, const char *name, enum lin
 
 void own_format_add_defaults(struct reader *reader)
 {
-	const char *vfs = arena_printf(reader->arena, "%s/sriovlegacy",
+	const char *vfs = arena_printf(reader->arena, "%s/" DEFAULT_VF_POOL,
 				       str_or(reader->prefix, DEFAULT_PREFIX));
 
-	add_default_shared(reader, "rdma/rdma_shared_device_eth", LINK_ETHER);
-	add_default_shared(reader, "rdma/rdma_shared_device_ib", LINK_INFINIBAND);
+	add_default_shared(reader, DEFAULT_ETHER_POOL, LINK_ETHER);
+	add_default_shared(reader, DEFAULT_INFINIBAND_POOL, LINK_INFINIBAND);
 	add_pool(reader, (struct pool_config){ .resource_name = vfs,
 					       .mode = POOL_SRIOV,
 					       .memlock = reader->memlock,

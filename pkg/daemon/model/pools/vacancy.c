@@ -3,10 +3,6 @@
 
 #include "pkg/base/file.h"
 
-#define DEFAULT_VF_POOL "sriovlegacy" /* under any prefix */
-#define DEFAULT_ETHER_POOL "rdma/rdma_shared_device_eth"
-#define DEFAULT_INFINIBAND_POOL "rdma/rdma_shared_device_ib"
-
 /* The function that came nearest to joining the pool. */
 struct miss {
 	enum refusal refusal;

@@ -91,6 +91,9 @@ const struct rail *rails_find(const struct rails *rails, const char *name);
 /* The rail of a PF, or of a VF's or subfunction's PF, or NULL. */
 const struct rail *rails_of(const struct rails *rails, const struct function *function);
 
+/* Whether VFs would destroy a hardware bond that the PF is in. */
+bool bond_forbids_vfs(const struct inventory *inventory, const struct function *pf);
+
 /* Why the "numVfs" of a rail that has its PF is not applied, in the arena; or NULL. */
 const char *rail_vfs_obstacle(const struct inventory *inventory, const struct rail *rail,
 			      struct arena *arena);

@@ -8,7 +8,7 @@ static bool count_differs(const struct rail *rail)
 }
 
 /* mlx5 removes the bond's RDMA device for VFs, and in legacy mode does not form it again. */
-static bool bond_forbids_vfs(const struct inventory *inventory, const struct function *pf)
+bool bond_forbids_vfs(const struct inventory *inventory, const struct function *pf)
 {
 	return !pf->switchdev && function_in_hardware_bond(inventory, pf);
 }
