@@ -9,7 +9,18 @@ import yaml
 from lab import checks, infiniband, leaks, machine, node, peers, pods, traffic
 from lab.cluster import Object
 from lab.pods import Pod
-from lab.product import CHART, DEFAULT_VF_COUNTS, SHARED, SLOTS, VF, VFS_PER_RAIL, Attach, Product
+from lab.process import wait_for
+from lab.product import (
+    CHART,
+    DEFAULT_VF_COUNTS,
+    SHARED,
+    SHARED_IB,
+    SLOTS,
+    VF,
+    VFS_PER_RAIL,
+    Attach,
+    Product,
+)
 
 pytestmark = [
     pytest.mark.long,
@@ -67,7 +78,7 @@ def assert_status_names_no_wrong_device(product: Product, pod: Pod) -> None:
 
 def try_every_quantity(product: Product, resource: str, network: str, rails: int) -> None:
     """rails is how many a unit has. The server has an interface on each that a client can get."""
-    is_shared = resource.startswith(SHARED)
+    is_shared = resource.startswith((SHARED, SHARED_IB))
     with leaks.checked(product):
         units = len(machine.RAILS) if rails == 1 else 1
         (server,) = pods.start(product.cluster, manifest(resource, network, units, name="server"))
@@ -86,6 +97,8 @@ def try_every_quantity(product: Product, resource: str, network: str, rails: int
     [
         ("ecs", VF, ALL_VFS, "sriovib-network", 1),
         ("ecs-multirail", f"{VF}_12", VFS_PER_RAIL, "sriovib-network", 2),
+        ("ecs", f"{SHARED}_123", SLOTS, "roce-network", 3),
+        ("ecs-multirail", f"{SHARED}_123", SLOTS, "roce-network", 3),
         ("openshift", OPENSHIFT_VF, ALL_VFS, "sriovib-network", 1),
         ("openshift", SHARED, SLOTS, "roce-network", 3),
         ("openshift-multirail", f"{OPENSHIFT_VF}_12", VFS_PER_RAIL, "sriovib-network", 2),
@@ -96,6 +109,8 @@ def test_every_device_of_every_quantity_carries_traffic(
     product: Product, preset: str, resource: str, amount: int, network: str, rails: int
 ) -> None:
     install(product, preset, {resource: amount})
+    # The leak check must not see the daemon give the VFs of another pool their MACs.
+    wait_for("every pool's VFs", lambda: "rdma_pool_unhealthy_devices{" not in product.metrics())
     try_every_quantity(product, resource, network, rails)
 
 
@@ -129,3 +144,9 @@ def on_infiniband(product: Product) -> Iterator[None]:
 def test_the_same_holds_on_infiniband(product: Product) -> None:
     install(product, "ecs", {VF: ALL_VFS})
     try_every_quantity(product, VF, "sriovib-network", 1)
+
+
+@pytest.mark.usefixtures("on_infiniband")
+def test_the_same_holds_for_ipoib_children(product: Product) -> None:
+    install(product, "openshift", {SHARED_IB: SLOTS})
+    try_every_quantity(product, SHARED_IB, "ipoib-network", len(machine.RAILS))
