@@ -9,7 +9,7 @@ PACKAGES = """
     ibverbs-utils ibverbs-providers rdmacm-utils perftest infiniband-diags
     containerd crun containernetworking-plugins
     python3-grpcio python3-protobuf protobuf-compiler
-    etcd-server
+    etcd-server openvswitch-switch
 """.split()
 
 
