@@ -23,6 +23,15 @@ enum {
 
 #define MEMLOCK_UNLIMITED UINT64_MAX
 
+enum eswitch_wish { ESWITCH_AS_IS, ESWITCH_TO_LEGACY, ESWITCH_TO_SWITCHDEV };
+
+/* An Open vSwitch bridge. The types are NULL for Open vSwitch's defaults. */
+struct bridge_config {
+	const char *name; /* NULL for no bridge */
+	const char *datapath_type;
+	const char *interface_type;
+};
+
 struct rail_config {
 	const char *name;
 	struct selectors selectors;
@@ -30,6 +39,9 @@ struct rail_config {
 	int mtu;             /* 0 leaves the MTU alone */
 	struct strings gpus; /* PCI addresses */
 	bool resize_when_idle;
+	enum eswitch_wish eswitch;
+	json_t *devlink_params; /* names to strings, integers and booleans; or NULL */
+	struct bridge_config bridge;
 };
 
 enum pool_mode { POOL_SHARED, POOL_SRIOV, POOL_HOSTDEV };
@@ -41,10 +53,12 @@ enum allocation_policy {
 	ALLOCATION_ORDERED
 };
 enum pool_purpose { PURPOSE_COMPUTE, PURPOSE_STORAGE };
+enum pool_api { POOL_API_DEVICE_PLUGIN, POOL_API_DRA, POOL_API_COUNT };
 
 const char *pool_mode_name(enum pool_mode mode);
 const char *allocation_name(enum allocation_policy allocation);
 const char *purpose_name(enum pool_purpose purpose);
+const char *pool_api_name(enum pool_api api);
 
 struct pool_config;
 
@@ -92,6 +106,7 @@ const struct pool_traits *pool_traits_named(const char *name);
 
 struct pool_config {
 	const char *resource_name; /* "prefix/name", valid for the kubelet */
+	enum pool_api api;
 	enum pool_mode mode;
 	enum allocation_policy allocation;
 	enum pool_purpose purpose;

@@ -13,6 +13,7 @@ enum { FORMAT_VERSION = 1, DEFAULT_SLOTS = 63 };
 static const char *const modes[] = { "shared", "sriov", "hostdev", NULL };
 static const char *const allocations[] = { "spread", "pack", "bundle", "gpu", "ordered", NULL };
 static const char *const purposes[] = { "compute", "storage", NULL };
+static const char *const apis[] = { "devicePlugin", "dra", NULL };
 
 /* The last two are listed only as suggestions: a file that has one is in another format. */
 static const char *const top_keys[] = {
@@ -24,7 +25,8 @@ static const char *const pool_keys[] = {
 	"resourceName", "resourcePrefix",  "mode",    "selectors",
 	"rails",        "allocation",      "strict",  "rdmaHcaMax",
 	"management",   "excludeTopology", "network", "purpose",
-	"namespaces",   "multusNetworks",  "memlock", NULL,
+	"namespaces",   "multusNetworks",  "memlock", "api",
+	NULL,
 };
 
 const char *pool_mode_name(enum pool_mode mode)
@@ -40,6 +42,11 @@ const char *allocation_name(enum allocation_policy allocation)
 const char *purpose_name(enum pool_purpose purpose)
 {
 	return purposes[purpose];
+}
+
+const char *pool_api_name(enum pool_api api)
+{
+	return apis[api];
 }
 
 static unsigned kinds_of(const struct pool_config *pool)
@@ -95,14 +102,17 @@ static int read_choices(struct reader *reader, const json_t *object, struct pool
 			struct error *err)
 {
 	int mode = -1, allocation = ALLOCATION_SPREAD, purpose = PURPOSE_COMPUTE;
+	int api = POOL_API_DEVICE_PLUGIN;
 
-	if (reader_choice(reader, object, "mode", modes, &mode, err) < 0 ||
+	if (reader_choice(reader, object, "api", apis, &api, err) < 0 ||
+	    reader_choice(reader, object, "mode", modes, &mode, err) < 0 ||
 	    reader_choice(reader, object, "allocation", allocations, &allocation, err) < 0 ||
 	    reader_choice(reader, object, "purpose", purposes, &purpose, err) < 0)
 		return err->code;
 	if (mode < 0)
 		return error_set(err, -EINVAL,
 				 "key \"mode\" is missing; set it to shared, sriov or hostdev");
+	pool->api = (enum pool_api)api;
 	pool->mode = (enum pool_mode)mode;
 	pool->allocation = (enum allocation_policy)allocation;
 	pool->purpose = (enum pool_purpose)purpose;
