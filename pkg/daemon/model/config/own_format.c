@@ -1,6 +1,7 @@
 /* Our own format: "pools" and "rails". Every mistake in it is an error. */
 #include <errno.h>
 #include <limits.h>
+#include <string.h>
 
 #include "pkg/common/ipam_network.h"
 #include "pkg/daemon/model/config/formats.h"
@@ -119,10 +120,28 @@ static int read_choices(struct reader *reader, const json_t *object, struct pool
 	return 0;
 }
 
+static int check_dra(const struct pool_config *pool, struct error *err)
+{
+	if (strlen(pool->resource_name) > CONFIG_MAX_DRA_NAME)
+		return error_set(
+			err, -EINVAL,
+			"key \"resourceName\": \"%s\" is too long for \"api\": \"dra\"; use "
+			"up to %d characters, with the prefix",
+			pool->resource_name, CONFIG_MAX_DRA_NAME);
+	if (pool->slots > CONFIG_MAX_DRA_SLOTS)
+		return error_set(
+			err, -EINVAL,
+			"key \"rdmaHcaMax\": %d is too many for \"api\": \"dra\"; use up to %d",
+			pool->slots, CONFIG_MAX_DRA_SLOTS);
+	return 0;
+}
+
 static int check_mix(const struct pool_config *pool, struct error *err)
 {
 	bool shared = pool->mode == POOL_SHARED;
 
+	if (pool->api == POOL_API_DRA && check_dra(pool, err) < 0)
+		return err->code;
 	if (!shared && pool->slots)
 		return error_set(err, -EINVAL,
 				 "key \"rdmaHcaMax\" counts a shared pool's slots, but \"mode\" is "
