@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 # Folders of pkg/, in order. Each may use the shared ones, and those before it in its own program.
-SHARED = "base kernel/sysfs kernel/netlink common common/journal common/cni_socket"
+SHARED = "base kernel/sysfs kernel/netlink common common/journal common/cni_socket common/ovsdb"
 PROGRAMS = {
     "rdma-device-plugin": """
         daemon/loop daemon/host/inventory daemon/host/setup daemon/host/lldp daemon/host

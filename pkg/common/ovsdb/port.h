@@ -1,0 +1,50 @@
+/* Ports of Open vSwitch's bridges, as its database has them. */
+#pragma once
+
+#include "pkg/common/ovsdb/ovsdb.h"
+
+enum { OVS_MAX_VLAN = 4095 };
+
+struct ovs_trunks {
+	uint8_t bits[(OVS_MAX_VLAN + 1) / 8];
+};
+
+static inline void ovs_trunks_add(struct ovs_trunks *trunks, int vlan)
+{
+	trunks->bits[vlan / 8] |= (uint8_t)(1U << (vlan % 8));
+}
+
+static inline bool ovs_trunks_have(const struct ovs_trunks *trunks, int vlan)
+{
+	return trunks->bits[vlan / 8] & (1U << (vlan % 8));
+}
+
+/* One interface, with the port that it is in. A string that is empty or absent is NULL. */
+struct ovs_port {
+	const char *name; /* the interface's, which is its netdev's */
+	const char *bridge;
+	const char *type; /* NULL for a plain netdev; else "internal", "patch", "doca" and so on */
+	int mtu;          /* that Open vSwitch is asked to set, or 0 */
+	int tag;          /* the VLAN of an access port, or 0 */
+	struct ovs_trunks trunks;
+	const char *owner;  /* from the port's external_ids: the program that made it */
+	const char *holder; /* likewise: the attachment that it was made for */
+
+	/* These are only read. */
+	const char *uuid;  /* the port's */
+	bool taken;        /* ovs-vswitchd has given it a port number */
+	const char *error; /* why ovs-vswitchd has not */
+};
+
+struct ovs_ports {
+	struct ovs_port *items;
+	size_t count;
+};
+
+/* Returns 1, or 0 if no bridge has that netdev, by itself or in one of its own bonds. */
+int ovs_find_port(struct ovsdb *db, const char *netdev, struct arena *arena, struct ovs_port *out,
+		  struct error *err);
+
+/* With the bridge's own internal port. Gives -ENODEV if there is no such bridge. */
+int ovs_list_ports(struct ovsdb *db, const char *bridge, struct arena *arena, struct ovs_ports *out,
+		   struct error *err);
