@@ -14,6 +14,7 @@ resourcePrefix: nvidia.com
 
 # Node policy for each rail, as in the daemon's config. Empty: rails are found from the PCIe tree.
 #   - {name: "1", selectors: {pfNames: [ens1f0np0]}, numVfs: 8, mtu: 9000}
+# examples/spectrum-x.yaml has rails with planes, eswitch, devlinkParams and bridge.
 rails: []
 
 # A provider's NCCL topology XML, for VMs that hide the PCIe tree: --set-file topology=topo.xml
@@ -22,13 +23,16 @@ topology: ""
 # Pools, as in the daemon's config. Empty: rdma/rdma_shared_device_eth, rdma/rdma_shared_device_ib
 # and <resourcePrefix>/sriovlegacy, each where a node has such devices. The chart adds these keys:
 #   appendRails  true puts "_" and the rails' names after resourceName
+#   deviceClass  the name of the DeviceClass, with "api: dra". nvidia.com/a_12 gets a-12.nvidia.com.
 #   optional     true leaves the pool out if "rails" above lacks one of its rails
 #   multus       {name, namespace, config}, or a list of them: attach through these Multus networks.
 #                config holds CNI keys. Each can have its own subnet, railSubnets and routed.
 #   network      CNI keys: attach without Multus (needs cni.join)
 #   subnet       addresses for either; each further rail of the pool takes the next subnet. It is a
 #                CIDR, {subnet, nodePrefix, gatewayIndex, exclude, nodes}, or a list for dual stack.
-#   railSubnets  {RAIL: subnet}: each rail's own, whatever other rails come and go
+#                Each plane of a software rail takes one quarter of its rail's.
+#   railSubnets  {RAIL: subnet}: each rail's own, whatever other rails come and go. The key
+#                RAIL/PLANE gives one plane its own.
 #   routed       true: each node's block is a subnet of its own, behind its own gateway
 pools: []
 
@@ -48,6 +52,17 @@ multus:
 # The daemon's use of the API server: RdmaNode objects, node labels, events and node numbers.
 clusterApi:
   enabled: auto  # true, false, or auto: if the cluster can confine each daemon to its own node
+
+# For pools with "api: dra", which need clusterApi and Kubernetes 1.34.
+dra:
+  # Each pool's ResourceClaimTemplate is made in the release's namespace and in these, which must exist.
+  templateNamespaces: []
+  # Whether pods may also ask for such a pool in their limits: true, false, or auto: from Kubernetes 1.36.
+  extendedResources: auto
+
+# For rails with a bridge.
+openvswitch:
+  runDir: /var/run/openvswitch  # the nodes' folder that holds db.sock
 
 ipam:
   # Who hands out a subnet's addresses. Drain RDMA pods before changing this or nodeNetwork.

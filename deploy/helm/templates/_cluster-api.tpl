@@ -30,3 +30,29 @@ true
 {{- end -}}
 {{- end -}}
 {{- end -}}
+
+{{/* The part of a policy that picks the daemons' requests and their node, up to the first validation. */}}
+{{- define "rdma.clusterApi.daemonsRequests" -}}
+matchConditions:
+  - name: daemon
+    expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ include "rdma.name" . }}"
+variables:
+  - name: node
+    expression: request.userInfo.?extra[?"authentication.kubernetes.io/node-name"][?0].orValue("")
+  - name: resource
+    expression: request.resource.resource
+  - name: versions
+    expression: "[dyn(object), dyn(oldObject)].filter(o, o != null)"
+validations:
+  - message: the token names no node
+    reason: Forbidden
+    expression: variables.node != ""
+{{- end -}}
+
+{{/* CEL: the object goes when the daemon's Node does, and cannot hold that up. */}}
+{{- define "rdma.clusterApi.ownedByNode" -}}
+object.metadata.?ownerReferences.orValue([]).map(r, [r.apiVersion, r.kind, r.name]) ==
+  [["v1", "Node", variables.node]] &&
+!object.metadata.ownerReferences[0].?blockOwnerDeletion.orValue(false) &&
+!has(object.metadata.finalizers)
+{{- end -}}

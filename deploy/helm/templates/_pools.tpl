@@ -17,6 +17,7 @@ As JSON, worked out once:
   pools       for the daemon
   networks    the CNI config of each Multus network, by namespace/name
   networksOf  those names, for each resource that has any
+  classes     the DeviceClass of each DRA resource: its name and templateNamespaces
   warnings    for the notes
   sizes       for the notes: how our IPAM cuts each IPv4 subnet
   ipamType, railOrder   see "rdma.installed"
@@ -25,7 +26,7 @@ As JSON, worked out once:
 {{- if not .model -}}
   {{- include "rdma.checkValues" .Values -}}
   {{- $installed := include "rdma.installed" . | fromJson -}}
-  {{- $model := dict "pools" list "networks" dict "networksOf" dict "warnings" list "sizes" dict "railOrder" dict "subnets" list "blocks" dict "installed" $installed -}}
+  {{- $model := dict "pools" list "networks" dict "networksOf" dict "classes" dict "warnings" list "sizes" dict "railOrder" dict "subnets" list "blocks" dict "installed" $installed -}}
   {{- $_ := set $model "ipamType" (include "rdma.ipamType" (dict "root" . "installed" $installed)) -}}
   {{- range deepCopy .Values.pools | default (include "rdma.defaultPools" . | fromJsonArray) -}}
     {{- include "rdma.addPool" (dict "root" $ "model" $model "pool" .) -}}
@@ -61,9 +62,12 @@ As JSON, worked out once:
   {{- range .model.pools -}}
     {{- include "rdma.checkApart" (list . $pool) -}}
   {{- end -}}
+  {{- if eq (toString $pool.api) "dra" -}}
+    {{- include "rdma.dra.addClass" . -}}
+  {{- end -}}
   {{- include "rdma.addNetworks" . -}}
   {{- include "rdma.checkRailsExist" (list .root.Values $pool) -}}
-  {{- $forDaemon := omit $pool "appendRails" "optional" "multus" "subnet" "railSubnets" "routed" -}}
+  {{- $forDaemon := omit $pool "appendRails" "optional" "deviceClass" "multus" "subnet" "railSubnets" "routed" -}}
   {{- $_ := set .model "pools" (append .model.pools $forDaemon) -}}
 {{- end -}}
 {{- end -}}

@@ -1,6 +1,6 @@
 {{/*
 As JSON: the resource that "helm test" and the notes use, and how a pod reaches its network. It has a
-"namespace" if pods of the release's own may not use it.
+"namespace" if pods of the release's own may not use it, and a "class" if they must claim it.
 */}}
 {{- define "rdma.sample" -}}
 {{- $model := include "rdma.model" . | fromJson -}}
@@ -24,6 +24,7 @@ As JSON: the resource that "helm test" and the notes use, and how a pod reaches 
   {{- if and (gt $rank $best) (eq .resourceName ($asked | default .resourceName)) -}}
     {{- $best = $rank -}}
     {{- $sample = dict "resourceName" .resourceName "network" $network "hostNetwork" (not $attached) "namespace" (ternary "" $namespace $open) -}}
+    {{- $_ := set $sample "class" (dig .resourceName "name" "" $model.classes) -}}
   {{- end -}}
 {{- end -}}
 {{- if not $sample -}}
@@ -32,4 +33,14 @@ As JSON: the resource that "helm test" and the notes use, and how a pod reaches 
   {{- fail (printf "test.resourceName: the test runs in namespace %s, which is not among the namespaces of %s" .Release.Namespace $asked) -}}
 {{- end -}}
 {{- toJson $sample -}}
+{{- end -}}
+
+{{/* Takes the sample: a container's "resources" for one unit. A claim of the pod is named rdma. */}}
+{{- define "rdma.sampleResources" -}}
+{{- if .class -}}
+claims: [{name: rdma}]
+{{- else -}}
+limits:
+  {{ .resourceName }}: 1
+{{- end -}}
 {{- end -}}

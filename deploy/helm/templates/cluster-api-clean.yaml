@@ -31,6 +31,9 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  {{- if .Capabilities.APIVersions.Has "resource.k8s.io/v1" }}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, delete]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -17,20 +17,7 @@ spec:
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
         resources: ["*"]
-  matchConditions:
-    - name: daemon
-      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ include "rdma.name" . }}"
-  variables:
-    - name: node
-      expression: request.userInfo.?extra[?"authentication.kubernetes.io/node-name"][?0].orValue("")
-    - name: resource
-      expression: request.resource.resource
-    - name: versions
-      expression: "[dyn(object), dyn(oldObject)].filter(o, o != null)"
-  validations:
-    - message: the token names no node
-      reason: Forbidden
-      expression: variables.node != ""
+  {{- include "rdma.clusterApi.daemonsRequests" . | nindent 2 }}
     - messageExpression: '"the daemon of " + variables.node + " may write only the objects of its own node"'
       reason: Forbidden
       expression: >-
@@ -47,10 +34,7 @@ spec:
       reason: Forbidden
       expression: >-
         request.resource.group != "rdma.internal" || object == null ||
-        object.metadata.?ownerReferences.orValue([]).map(r, [r.apiVersion, r.kind, r.name]) ==
-          [["v1", "Node", variables.node]] &&
-        !object.metadata.ownerReferences[0].?blockOwnerDeletion.orValue(false) &&
-        !has(object.metadata.finalizers)
+        {{- include "rdma.clusterApi.ownedByNode" . | nindent 8 }}
     - message: the daemon may change only the labels under rdma.internal/ and the condition RdmaReady
       reason: Forbidden
       expression: >-

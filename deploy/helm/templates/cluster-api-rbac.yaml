@@ -20,6 +20,32 @@ rules:
   - apiGroups: [rdma.internal]
     resources: [rdmanodes, rdmanodenumbers]
     verbs: [get, list, watch, create, update, patch, delete]
+  {{- if include "rdma.dra" . }}
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/status]
+    verbs: [patch]
+  # Kubernetes 1.36 and later ask for this too, before they let a driver write status.devices.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/driver]
+    resourceNames: [rdma.internal]
+    verbs: ["associated-node:patch"]
+  {{- end }}
+  {{- $bindsClaimsToGpus := false }}
+  {{- range (include "rdma.model" . | fromJson).pools }}
+  {{- $bindsClaimsToGpus = or $bindsClaimsToGpus (and (eq (toString .api) "dra") (eq (toString .allocation) "gpu")) }}
+  {{- end }}
+  {{- if $bindsClaimsToGpus }}
+  # Only a pod's spec says which of its containers has which request of a claim.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

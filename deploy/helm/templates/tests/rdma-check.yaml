@@ -25,15 +25,16 @@ spec:
   {{- with .Values.imagePullSecrets }}
   imagePullSecrets: {{- toYaml . | nindent 4 }}
   {{- end }}
+  {{- with $sample.class }}
+  resourceClaims: [{name: rdma, resourceClaimTemplateName: {{ quote . }}}]
+  {{- end }}
   containers:
     - name: rdma-check
       image: {{ .Values.test.image | default (include "rdma.image" .) | quote }}
       imagePullPolicy: {{ .Values.image.pullPolicy }}
       command: [/run/rdma/rdma-check]
       terminationMessagePolicy: FallbackToLogsOnError
-      resources:
-        limits:
-          {{ $sample.resourceName }}: 1
+      resources: {{- include "rdma.sampleResources" $sample | nindent 8 }}
       securityContext:
         runAsUser: 0
         readOnlyRootFilesystem: true
