@@ -11,6 +11,7 @@
 #include "pkg/daemon/config_file.h"
 #include "pkg/daemon/container/rundir.h"
 #include "pkg/daemon/deviceplugin.h"
+#include "pkg/daemon/dra.h"
 #include "pkg/daemon/host_setup.h"
 #include "pkg/daemon/http.h"
 #include "pkg/daemon/memlock.h"
@@ -64,7 +65,8 @@ static void poll_parts(evutil_socket_t none, short what, void *context)
 	(void)none;
 	(void)what;
 	refresh_poll(daemon);
-	daemon->frontend->poll(daemon->frontend);
+	for_each(frontend, daemon->frontends, POOL_API_COUNT)
+		(*frontend)->poll(*frontend);
 	persist_poll(daemon);
 	cluster_link_poll(daemon);
 	cni_server_poll(daemon);
@@ -115,7 +117,8 @@ static int start(struct daemon *daemon, struct error *err)
 	    (persist_is_enabled(daemon) && cni_server_open(daemon, err) < 0))
 		return err->code;
 
-	daemon->frontend = deviceplugin_start(daemon, rpc);
+	daemon->frontends[POOL_API_DEVICE_PLUGIN] = deviceplugin_start(daemon, rpc);
+	daemon->frontends[POOL_API_DRA] = dra_start(daemon, rpc);
 	publish_init(daemon);
 	release_start(daemon, rpc);
 	port_poll_start(daemon);
@@ -140,7 +143,8 @@ int daemon_run(const struct options *options, struct error *err)
 	if (start(daemon, err) < 0)
 		return err->code;
 	event_base_dispatch(daemon->loop.base);
-	daemon->frontend->stop(daemon->frontend);
+	for_each(frontend, daemon->frontends, POOL_API_COUNT)
+		(*frontend)->stop(*frontend);
 	cni_server_close(daemon);
 	persist_close(daemon);
 	*err = daemon->fatal;

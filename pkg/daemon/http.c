@@ -19,7 +19,7 @@ static void report_readiness(const struct daemon *daemon, struct http_request *r
 	for_each(pool, daemon->view->pools.items, daemon->view->pools.count) {
 		const char *resource = pool->config->resource_name;
 
-		if (daemon->frontend->state_of(daemon->frontend, resource) == AWAITING_KUBELET)
+		if (frontends_state_of(daemon->frontends, pool) == AWAITING_KUBELET)
 			text_printf(&why, "the kubelet is not watching %s\n", resource);
 	}
 	if (!daemon_has_view(daemon))

@@ -91,7 +91,8 @@ void publish_view(struct daemon *daemon, struct view *view)
 	pf_faults_publish(daemon);
 	for (size_t i = 0; i < view->pools.count; i++)
 		prepare_pool(daemon, &view->pools.items[i], &notices);
-	daemon->frontend->publish(daemon->frontend, view);
+	for_each(frontend, daemon->frontends, POOL_API_COUNT)
+		(*frontend)->publish(*frontend, view);
 	add_config_notices(daemon, &notices);
 	notices_of_view(view, &notices);
 	notices_log_new(&notices, &daemon->publisher->notices);

@@ -159,6 +159,7 @@ static void feed_table(void *context, const struct assignments *report)
 static void prompt_kubelet(struct daemon *daemon, const struct assignments *report)
 {
 	struct release *release = daemon->release;
+	struct frontend *plugin = daemon->frontends[POOL_API_DEVICE_PLUGIN];
 	uint64_t pods = 0;
 	int unread = report->checkpoint_error.code;
 	bool in_doubt = unread && (unread != -ENOENT || daemon->allocations.count);
@@ -173,7 +174,7 @@ static void prompt_kubelet(struct daemon *daemon, const struct assignments *repo
 	if (report->list_error.code || !in_doubt ||
 	    (pods == release->prompted_for &&
 	     clock_ms() < release->prompted_ms + PROMPT_AGAIN_MS) ||
-	    !daemon->frontend->prompt_kubelet(daemon->frontend))
+	    !plugin->prompt_kubelet(plugin))
 		return;
 	if (pods != release->prompted_for)
 		release_soon(daemon);

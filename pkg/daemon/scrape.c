@@ -62,7 +62,7 @@ static void add_registration(const struct daemon *daemon, struct text *out)
 	metric_family(out, name, "gauge", "1 while the kubelet is watching an offered resource.");
 	for_each(pool, daemon->view->pools.items, daemon->view->pools.count) {
 		const char *resource = pool->config->resource_name;
-		enum offer_state state = daemon->frontend->state_of(daemon->frontend, resource);
+		enum offer_state state = frontends_state_of(daemon->frontends, pool);
 
 		if (state != NOT_OFFERED)
 			metric_count(out, name, LABELS("resource", resource), state == REGISTERED);

@@ -24,7 +24,7 @@ struct daemon {
 
 	struct podresources *podresources;
 	struct rundirs *rundirs;
-	struct frontend *frontend;
+	struct frontend *frontends[POOL_API_COUNT];
 
 	/* A part calls only those above it. */
 	struct config_file *config_file;

@@ -45,8 +45,17 @@ void allocation_add_function(struct allocation *row, const struct held_function 
 struct allocation *allocations_add(struct allocations *table, const struct allocation *draft)
 {
 	struct allocation *row = xcalloc(1, sizeof(*row));
-	const char **texts[] = { &row->resource, &row->cdi_name, &row->pod_namespace,
-				 &row->pod_name, &row->pod_uid,  &row->container };
+	const char **texts[] = { &row->resource,
+				 &row->cdi_name,
+				 &row->pod_namespace,
+				 &row->pod_name,
+				 &row->pod_uid,
+				 &row->container,
+				 &row->claim.uid,
+				 &row->claim.namespace,
+				 &row->claim.name,
+				 &row->claim.request,
+				 &row->claim.interface_name };
 
 	*row = *draft;
 	row->arena = (struct arena){ 0 };
@@ -116,7 +125,8 @@ static size_t count_common(const struct allocation *row, const char *resource,
 {
 	size_t common = 0;
 
-	if (!str_eq(row->resource, resource))
+	/* Only the device plugin's IDs pass from one container to the next. */
+	if (allocation_is_claim(row) || !str_eq(row->resource, resource))
 		return 0;
 	for (size_t i = 0; i < ids->count; i++)
 		common += allocation_has_id(row, ids->items[i]);
@@ -132,6 +142,8 @@ bool allocation_matches(const struct allocation *row, uint64_t key, const char *
 
 bool allocations_overlap(const struct allocation *a, const struct allocation *b)
 {
+	if (allocation_is_claim(a) || allocation_is_claim(b))
+		return false;
 	return a->ids.count < b->ids.count ? count_common(b, a->resource, &a->ids)
 					   : count_common(a, b->resource, &b->ids);
 }

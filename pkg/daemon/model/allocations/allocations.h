@@ -8,6 +8,9 @@
  * rows of pods that are gone. A released row has no IDs, and lasts until its functions are back on
  * the host.
  *
+ * A DRA claim has a row for each of its requests and pools. Prepare adds it and Unprepare releases
+ * it. The kubelet's reports only say which container uses it.
+ *
  * The kubelet passes an init container's IDs on to later containers of the same pod, so rows can
  * overlap. Pools, the CNI's socket, clean-up, metrics and inspect read the table and nothing else.
  */
@@ -36,6 +39,15 @@ struct held_function {
 	bool inherited;   /* it was bound for another container of the pod */
 };
 
+/* The DRA claim that a row is part of. All is NULL in a row of the device plugin's. */
+struct claim_owner {
+	const char *uid;
+	const char *namespace;
+	const char *name;
+	const char *request;        /* "nics" or "nics/first-choice" */
+	const char *interface_name; /* the claim's "interfaceName", or NULL */
+};
+
 struct allocation {
 	struct arena arena;
 	uint64_t serial; /* names its file */
@@ -45,6 +57,7 @@ struct allocation {
 	const char *resource;
 	struct strings ids; /* in natural order */
 	uint64_t key;       /* a hash of both */
+	struct claim_owner claim;
 
 	enum unit_kind kind;
 	bool binds_late;
@@ -104,7 +117,7 @@ void allocations_release(struct allocations *table, struct allocation *row);
  */
 bool allocations_vacate(struct allocations *table, const char *resource, const struct strings *ids);
 
-/* The newest row that has this ID, or exactly these IDs. NULL if there is none. */
+/* The newest row that has this ID, and the device plugin's with exactly these IDs. Or NULL. */
 struct allocation *allocations_find(const struct allocations *table, const char *resource,
 				    const char *id);
 struct allocation *allocations_find_exact(const struct allocations *table, const char *resource,
@@ -120,7 +133,7 @@ bool allocations_may_hold(const struct allocations *table, const char *function_
 uint64_t allocation_key(const char *resource, const struct strings *ids);
 bool allocation_has_id(const struct allocation *row, const char *id);
 
-/* True if the row has exactly these IDs, whose allocation_key is given. */
+/* True if the row has exactly these IDs, whose allocation_key is given, and is no claim's. */
 bool allocation_matches(const struct allocation *row, uint64_t key, const char *resource,
 			const struct strings *ids);
 bool allocations_overlap(const struct allocation *a, const struct allocation *b);
@@ -142,6 +155,11 @@ void allocations_inherit(const struct allocations *table, struct allocation *row
 static inline bool allocation_is_released(const struct allocation *row)
 {
 	return !row->ids.count;
+}
+
+static inline bool allocation_is_claim(const struct allocation *row)
+{
+	return row->claim.uid;
 }
 
 static inline bool allocation_is_exclusive(const struct allocation *row)

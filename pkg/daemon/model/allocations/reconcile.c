@@ -87,7 +87,8 @@ static void note_assignment(struct allocation *row, const struct assignment *ass
 
 static bool is_given_up(const struct allocation *row, const struct assignments *report)
 {
-	if (allocation_is_released(row) || row->listed || row->checkpointed)
+	if (allocation_is_released(row) || allocation_is_claim(row) || row->listed ||
+	    row->checkpointed)
 		return false;
 	return row->made_ms + (row->confirmed ? 0 : ADMISSION_MS) < report->asked_ms;
 }

@@ -37,11 +37,39 @@ static uint64_t serial_of(const char *name)
 	return str_to_long(number, 10, 1, LLONG_MAX / 2, &serial) ? (uint64_t)serial : 0;
 }
 
+static json_t *encode_claim(const struct claim_owner *claim)
+{
+	json_t *record = must(json_object());
+
+	json_put_text(record, "uid", claim->uid);
+	json_put_text(record, "namespace", claim->namespace);
+	json_put_text(record, "name", claim->name);
+	json_put_text(record, "request", claim->request);
+	json_put_text(record, "interfaceName", claim->interface_name);
+	return record;
+}
+
+/* False if a part is missing. */
+static bool decode_claim(const json_t *record, struct claim_owner *out)
+{
+	*out = (struct claim_owner){
+		.uid = json_text_at(record, "uid"),
+		.namespace = json_text_at(record, "namespace"),
+		.name = json_text_at(record, "name"),
+		.request = json_text_at(record, "request"),
+		.interface_name = json_text_at(record, "interfaceName"),
+	};
+	return !str_empty(out->uid) && !str_empty(out->namespace) && !str_empty(out->name) &&
+	       !str_empty(out->request);
+}
+
 json_t *allocation_encode(const struct allocation *row)
 {
 	json_t *root = must(json_object());
 
-	json_put_int(root, "version", ALLOCATION_FILE_VERSION);
+	json_put_int(root, "version", allocation_is_claim(row) ? ALLOCATION_FILE_VERSION : 1);
+	if (allocation_is_claim(row))
+		json_object_set_new(root, "claim", encode_claim(&row->claim));
 	json_put_text(root, "resourceName", row->resource);
 	json_object_set_new(root, "deviceIDs", json_text_list(&row->ids));
 	json_put_text(root, "kind", kind_names[row->kind]);
@@ -110,6 +138,9 @@ int allocation_decode(const json_t *root, uint64_t serial, int64_t now_ms,
 		return refuse(version < 1 ? "version" : "resourceName", err);
 	if (!decode_kind(json_text_at(root, "kind"), &draft.kind))
 		return refuse("kind", err);
+	if (version > 1 && (!decode_claim(json_object_get(root, "claim"), &draft.claim) ||
+			    (draft.ids.count && str_empty(draft.cdi_name))))
+		return refuse("claim", err);
 	json_array_foreach(json_object_get(root, "functions"), i, record) {
 		if (str_empty(json_text_at(record, "id")))
 			return refuse("id", err);

@@ -8,7 +8,11 @@
 
 #include "pkg/daemon/model/allocations/allocations.h"
 
-enum { ALLOCATION_FILE_VERSION = 1, ALLOCATION_FILE_MAX_BYTES = 4 * 1024 * 1024 };
+/*
+ * Only a claim's row has version 2. A release that knows no claims would hand its functions out
+ * again, and so must not start beside it.
+ */
+enum { ALLOCATION_FILE_VERSION = 2, ALLOCATION_FILE_MAX_BYTES = 4 * 1024 * 1024 };
 
 char *allocation_files_dir(const char *state_dir); /* the caller frees it */
 
