@@ -1,6 +1,8 @@
 /* Ports of Open vSwitch's bridges, as its database has them. */
 #pragma once
 
+#include <string.h>
+
 #include "pkg/common/ovsdb/ovsdb.h"
 
 enum { OVS_MAX_VLAN = 4095 };
@@ -19,16 +21,22 @@ static inline bool ovs_trunks_have(const struct ovs_trunks *trunks, int vlan)
 	return trunks->bits[vlan / 8] & (1U << (vlan % 8));
 }
 
+static inline bool ovs_trunks_are_empty(const struct ovs_trunks *trunks)
+{
+	return memcmp(trunks, &(struct ovs_trunks){ 0 }, sizeof(*trunks)) == 0;
+}
+
 /* One interface, with the port that it is in. A string that is empty or absent is NULL. */
 struct ovs_port {
 	const char *name; /* the interface's, which is its netdev's */
 	const char *bridge;
 	const char *type; /* NULL for a plain netdev; else "internal", "patch", "doca" and so on */
 	int mtu;          /* that Open vSwitch is asked to set, or 0 */
-	int tag;          /* the VLAN of an access port, or 0 */
-	struct ovs_trunks trunks;
-	const char *owner;  /* from the port's external_ids: the program that made it */
-	const char *holder; /* likewise: the attachment that it was made for */
+	bool access;      /* it carries only the VLAN tag, untagged */
+	int tag;
+	struct ovs_trunks trunks; /* otherwise it carries these, or all if there are none */
+	const char *owner;        /* from the port's external_ids: the program that made it */
+	const char *holder;       /* likewise: the attachment that it was made for */
 
 	/* These are only read. */
 	const char *uuid;  /* the port's */
@@ -45,6 +53,5 @@ struct ovs_ports {
 int ovs_find_port(struct ovsdb *db, const char *netdev, struct arena *arena, struct ovs_port *out,
 		  struct error *err);
 
-/* With the bridge's own internal port. Gives -ENODEV if there is no such bridge. */
-int ovs_list_ports(struct ovsdb *db, const char *bridge, struct arena *arena, struct ovs_ports *out,
-		   struct error *err);
+/* Returns 1 or 0. */
+int ovs_has_bridge(struct ovsdb *db, const char *name, struct error *err);

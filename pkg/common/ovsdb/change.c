@@ -1,0 +1,157 @@
+#include "pkg/common/ovsdb/change.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "pkg/base/hash.h"
+#include "pkg/common/ovsdb/table.h"
+
+static json_t *trunks_value(const struct ovs_trunks *trunks)
+{
+	json_t *vlans = must(json_array());
+
+	for (int vlan = 0; vlan <= OVS_MAX_VLAN; vlan++) {
+		if (ovs_trunks_have(trunks, vlan))
+			json_array_append_new(vlans, json_integer(vlan));
+	}
+	return must(json_pack("[so]", "set", vlans));
+}
+
+json_t *change_insert_port(json_t *operations, const struct ovs_port *port)
+{
+	json_t *interface = must(json_object());
+	json_t *row = must(json_object());
+
+	json_put_text(interface, "name", port->name);
+	json_put_text(interface, "type", port->type);
+	if (port->mtu)
+		json_put_int(interface, "mtu_request", port->mtu);
+	json_put_text(row, "name", port->name);
+	json_object_set_new(row, "interfaces",
+			    operation_insert(operations, "Interface", interface));
+	json_object_set_new(row, "external_ids", external_ids_value(port->owner, port->holder));
+	if (port->access)
+		json_put_int(row, "tag", port->tag);
+	else
+		json_object_set_new(row, "trunks", trunks_value(&port->trunks));
+	return operation_insert(operations, "Port", row);
+}
+
+/* The server drops a port that no bridge refers to, so without the bridge this would do nothing. */
+void change_add_port(json_t *operations, const struct ovs_port *port)
+{
+	operation_require(operations, "Bridge", where_named(port->bridge), 0);
+	operation_mutate(operations, "Bridge", where_named(port->bridge), "ports", "insert",
+			 change_insert_port(operations, port));
+}
+
+static void remove_port(json_t *operations, const char *uuid)
+{
+	operation_mutate(operations, "Bridge", where_one("ports", "includes", uuid_value(uuid)),
+			 "ports", "delete", uuid_value(uuid));
+}
+
+/* ovs-vswitchd copies next_cfg to cur_cfg when it has applied all that came before. */
+int change_commit(struct ovsdb *db, json_t *operations, long long *serial, struct error *err)
+{
+	static const char *const columns[] = { "next_cfg", NULL };
+	scoped(json) json_t *results = NULL;
+
+	operation_mutate(operations, "Open_vSwitch", where_all(), "next_cfg",
+			 "+=", json_integer(1));
+
+	const size_t last = json_array_size(operations);
+
+	operation_select(operations, "Open_vSwitch", where_all(), columns);
+
+	const int rc = ovsdb_transact(db, operations, &results, err);
+
+	if (rc < 0)
+		return rc == -ESTALE ? ovsdb_fail(db, err, -ENODEV, "the bridge has gone") : rc;
+	*serial = column_int(json_array_get(result_rows(results, last), 0), "next_cfg", -1);
+	return *serial < 0 ? ovsdb_fail(db, err, -EAGAIN, "its database is not initialised yet")
+			   : 0;
+}
+
+int change_await(struct ovsdb *db, long long serial, const struct ovs_ports *ports,
+		 struct error *err)
+{
+	static const char *const columns[] = { "ofport", "error", NULL };
+	json_t *operations = must(json_array());
+	scoped(json) json_t *results = NULL;
+
+	operation_require(operations, "Open_vSwitch",
+			  where_one("cur_cfg", ">=", json_integer(serial)), db->wait_ms);
+	for_each(port, ports->items, ports->count)
+		operation_select(operations, "Interface", where_named(port->name), columns);
+	db->deadline_ms += db->wait_ms;
+
+	const int rc = ovsdb_transact(db, operations, &results, err);
+
+	if (rc == -ESTALE)
+		return ovsdb_fail(
+			db, err, -ETIMEDOUT,
+			"ovs-vswitchd has not taken the change within %g s; is it running?",
+			db->wait_ms / 1000.0);
+	for (size_t i = 0; rc == 0 && i < ports->count; i++) {
+		const json_t *row = json_array_get(result_rows(results, i + 1), 0);
+
+		if (column_int(row, "ofport", 0) <= 0)
+			return ovsdb_fail(db, err, -EINVAL,
+					  "ovs-vswitchd has refused %s on bridge %s: %.300s",
+					  ports->items[i].name, ports->items[i].bridge,
+					  str_or(column_text(row, "error"), "its log says why"));
+	}
+	return rc;
+}
+
+/* A lock's name may have only letters, digits and '_'. */
+static char *lock_of(const char *holder)
+{
+	return xprintf("rdma_%016" PRIx64, hash_text(HASH_START, holder));
+}
+
+/* The lock is granted before the transaction is sent, so a late grant has nothing behind it. */
+int ovs_add_ports(struct ovsdb *db, const struct ovs_ports *ports, struct error *err)
+{
+	scoped(mem) char *lock = lock_of(ports->items[0].holder);
+	long long serial = 0;
+
+	if (ovsdb_steal(db, lock, err) < 0)
+		return err->code;
+
+	json_t *operations = must(json_pack("[{ssss}]", "op", "assert", "lock", lock));
+
+	for_each(port, ports->items, ports->count) {
+		if (port->uuid)
+			remove_port(operations, port->uuid);
+		change_add_port(operations, port);
+	}
+	if (change_commit(db, operations, &serial, err) < 0)
+		return err->code;
+	return change_await(db, serial, ports, err);
+}
+
+/* Ports go by UUID, so a removal that happens late cannot hit a successor of the same name. */
+int ovs_remove_ports(struct ovsdb *db, const char *owner, const char *holder, const char *name,
+		     struct error *err)
+{
+	static const char *const columns[] = { "_uuid", "name", NULL };
+	scoped(mem) char *lock = lock_of(holder);
+	scoped(json) json_t *search = must(json_array());
+	scoped(json) json_t *removal = must(json_array());
+	scoped(json) json_t *results = NULL;
+	const json_t *row = NULL;
+	size_t i = 0;
+
+	operation_select(search, "Port",
+			 where_one("external_ids", "includes", external_ids_value(owner, holder)),
+			 columns);
+	if (ovsdb_steal(db, lock, err) < 0 || ovsdb_transact(db, take(search), &results, err) < 0)
+		return err->code;
+	json_array_foreach(result_rows(results, 0), i, row) {
+		if (!name || str_eq(column_text(row, "name"), name))
+			remove_port(removal, uuid_text(json_object_get(row, "_uuid")));
+	}
+	return json_array_size(removal) ? ovsdb_transact(db, take(removal), NULL, err) : 0;
+}

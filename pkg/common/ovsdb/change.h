@@ -1,0 +1,30 @@
+/* Putting ports on bridges and taking them off. */
+#pragma once
+
+#include "pkg/common/ovsdb/port.h"
+
+/*
+ * Adds the ports, which all have one owner and one holder, in one transaction, and waits until
+ * ovs-vswitchd has taken them. A port whose uuid is set replaces the port that has it. After an
+ * error some may be there, or may yet appear, until ovs_remove_ports has succeeded.
+ */
+int ovs_add_ports(struct ovsdb *db, const struct ovs_ports *ports, struct error *err);
+
+/*
+ * Removes the ports that have this owner and this holder: the one of that name, or all for NULL.
+ * No earlier ovs_add_ports for the holder can take effect afterwards. It needs no ovs-vswitchd.
+ */
+int ovs_remove_ports(struct ovsdb *db, const char *owner, const char *holder, const char *name,
+		     struct error *err);
+
+/* The steps of a change. The first adds a port's rows and returns its UUID; the second puts it on
+ * its bridge too. */
+json_t *change_insert_port(json_t *operations, const struct ovs_port *port);
+void change_add_port(json_t *operations, const struct ovs_port *port);
+
+/* Takes the operations over and commits them. *serial gets what change_await needs. */
+int change_commit(struct ovsdb *db, json_t *operations, long long *serial, struct error *err);
+
+/* Gives ovs-vswitchd the connection's wait_ms more, and fails unless it has taken each port. */
+int change_await(struct ovsdb *db, long long serial, const struct ovs_ports *ports,
+		 struct error *err);
