@@ -68,7 +68,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		check_pool(config, i);
 	for (size_t i = 0; i < config->rail_count; i++) {
 		assert(strlen(config->rails[i].name) <= CONFIG_MAX_RAIL_NAME);
-		check_match(&config->rails[i].selectors, &pf);
+		for_each(plane, config->rails[i].planes, config->rails[i].plane_count)
+			check_match(&plane->selectors, &pf);
 	}
 	for (size_t i = 0; i < config->warnings.count; i++)
 		assert(str_after(config->warnings.items[i], "file: "));

@@ -110,8 +110,9 @@ static void our_format_fills_the_model(void **state)
 	assert_int_equal(config->rescan_seconds, 0);
 	assert_true(config->rails_listed);
 	assert_string_equal(config->rails->name, "1");
-	assert_string_equal(config->rails->selectors.items->root_devices.items->pf, "0000:3c:00.0");
-	assert_int_equal(config->rails->num_vfs, 8);
+	assert_string_equal(config->rails->planes->selectors.items->root_devices.items->pf,
+			    "0000:3c:00.0");
+	assert_int_equal(config->rails->planes->num_vfs, 8);
 	assert_int_equal(config->rails->mtu, 9000);
 	assert_int_equal(config->rails->gpus.count, 1);
 	assert_string_equal(config->rails->gpus.items[0], "0000:3b:00.0");

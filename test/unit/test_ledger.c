@@ -154,12 +154,14 @@ static void a_ledger_too_large_to_read_is_not_written(void **state)
 	scoped(view) struct view *view = view_new(NULL);
 	scoped(text) struct text content = { 0 };
 	char *name = arena_new(&view->arena, char, LEDGER_MAX_BYTES);
+	struct plane plane = { .pf_address = "0000:12:00.0" };
 	struct error err;
 
 	(void)state;
 	memset(name, 'x', LEDGER_MAX_BYTES - 1);
 	*arena_push(&view->arena, view->rails.items, view->rails.count) =
-		(struct rail){ .name = name, .pf_address = "0000:12:00.0" };
+		(struct rail){ .name = name, .planes = &plane, .plane_count = 1 };
+	rails_link(&view->rails, &view->arena);
 	assert_int_equal(ledger_render(view, &content, &err), -EFBIG);
 }
 

@@ -89,8 +89,9 @@ static struct rails look(struct machine *machine)
 	for (size_t i = 0; i < rails.count; i++) {
 		const struct rail *rail = &rails.items[i];
 
-		machine->memory[i] = (struct rail_memory){ rail->name, rail->pf_address, rail->port,
-							   rail->rate_mbps };
+		machine->memory[i] =
+			(struct rail_memory){ rail->name, rail->planes->pf_address,
+					      rail->planes->port, rail->planes->rate_mbps, 0 };
 	}
 	return rails;
 }
@@ -104,10 +105,10 @@ static struct rails assert_rails_in_place(struct machine *machine)
 		const struct rail *rail = &rails.items[i];
 
 		assert_string_equal(rail->name, arena_printf(&machine->arena, "%d", i + 1));
-		assert_string_equal(rail->pf_address, address(machine, i, 2));
-		assert_true(!rail->pf == (machine->rails[i] == GONE));
-		assert_true(!rail->pf != !rail->problem);
-		if (rail->pf && !machine->gpu_gone[i])
+		assert_string_equal(rail->planes->pf_address, address(machine, i, 2));
+		assert_true(!rail->planes->pf == (machine->rails[i] == GONE));
+		assert_true(!rail->planes->pf != !rail->planes->problem);
+		if (rail->planes->pf && !machine->gpu_gone[i])
 			assert_ptr_equal(rails_of_gpu(&rails, rail->gpus[0]), rail);
 	}
 	return rails;

@@ -10,6 +10,8 @@ void answer_put_device(json_t *out, const struct unit_device *device)
 	json_put_text(out, "pciAddress", device->pci_address);
 	json_put_text(out, "pf", device->pf);
 	json_put_text(out, "rail", device->rail);
+	if (device->has_plane)
+		json_put_int(out, "plane", device->plane);
 	json_put_text(out, "netdev", device->netdev);
 	json_put_text(out, "rdmaDevice", device->rdma_device);
 	json_put_int(out, "port", device->port);
@@ -46,6 +48,8 @@ static int decode_unit(const json_t *object, struct arena *arena, struct resolve
 			.pci_address = text_at(item, "pciAddress"),
 			.pf = text_at(item, "pf"),
 			.rail = text_at(item, "rail"),
+			.has_plane = json_int_at(item, "plane", -1) >= 0,
+			.plane = (int)json_int_at(item, "plane", 0),
 			.netdev = text_at(item, "netdev"),
 			.rdma_device = text_at(item, "rdmaDevice"),
 			.port = (int)json_int_at(item, "port", 0),

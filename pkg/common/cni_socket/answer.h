@@ -10,6 +10,8 @@ struct unit_device {
 	const char *pci_address;
 	const char *pf;
 	const char *rail;
+	bool has_plane; /* the unit has a device on each of several planes of that rail */
+	int plane;      /* from 0 */
 	const char *netdev;
 	const char *rdma_device;
 	int port;

@@ -23,6 +23,8 @@ static void describe_device(json_t *out, const struct container_device *device)
 			.pci_address = function->pci_address,
 			.pf = function->pf ? function->pf->id : function->id,
 			.rail = device->member.rail ? device->member.rail->name : NULL,
+			.has_plane = plane_is_told(device->member.plane),
+			.plane = device->member.plane ? device->member.plane->number : 0,
 			.netdev = on_bond  ? netdev->master
 				  : netdev ? netdev->name
 					   : NULL,

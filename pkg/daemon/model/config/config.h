@@ -18,6 +18,8 @@ enum {
 	CONFIG_MAX_DRA_NAME = 64, /* the longest attribute of a device */
 	CONFIG_MAX_RAIL_NAME = 8, /* letters, digits, '_' and '-' */
 	CONFIG_MAX_RAIL_GPUS = 64,
+	CONFIG_MAX_PLANES = 8,
+	CONFIG_MAX_DEVLINK_PARAMS = 32,
 	CONFIG_MAX_SELECTORS = 64, /* alternatives in one "selectors" */
 	CONFIG_MAX_LIST = 2048,    /* values of one key */
 	CONFIG_MAX_WARNINGS = 100,
@@ -34,16 +36,29 @@ struct bridge_config {
 	const char *interface_type;
 };
 
+/* One PF of a rail. */
+struct plane_config {
+	struct selectors selectors;
+	int num_vfs;                 /* 0 leaves the count alone */
+	struct bridge_config bridge; /* of a "hardware" rail, only the first plane has one */
+};
+
+/* Who spreads traffic over a rail's planes: the job, with a function on each, or the adapter. */
+enum multiplane { MULTIPLANE_SOFTWARE, MULTIPLANE_HARDWARE };
+
+const char *multiplane_name(enum multiplane multiplane);
+
 struct rail_config {
 	const char *name;
-	struct selectors selectors;
-	int num_vfs;         /* 0 leaves the count alone */
+	struct plane_config *planes; /* one for a rail that has "selectors" */
+	size_t plane_count;
+	enum multiplane multiplane;
+	int num_vfs;         /* TRANSITIONAL: use the plane's */
 	int mtu;             /* 0 leaves the MTU alone */
 	struct strings gpus; /* PCI addresses */
 	bool resize_when_idle;
 	enum eswitch_wish eswitch;
 	json_t *devlink_params; /* names to strings, integers and booleans; or NULL */
-	struct bridge_config bridge;
 };
 
 enum pool_mode { POOL_SHARED, POOL_SRIOV, POOL_HOSTDEV };

@@ -36,6 +36,10 @@ bool selector_is_empty(const struct selector *selector);
 /* Refuses ranges and "auxTypes", for an owner that chooses whole PFs. */
 int selectors_require_pfs(const struct selectors *selectors, const char *owner, struct error *err);
 
+/* The "eswitch", "devlinkParams" and "bridge" of a rail whose planes have been read. */
+int rail_switching_read(struct reader *reader, const json_t *object, struct rail_config *rail,
+			struct error *err);
+
 /* Refuses what the kubelet would refuse. */
 int resource_prefix_check(const char *prefix, struct error *err);
 

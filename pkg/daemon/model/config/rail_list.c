@@ -8,8 +8,16 @@
 
 enum { MTU_MIN = 68, MTU_MAX = 65535, VFS_MAX = 65535 };
 
-static const char *const rail_keys[] = { "name", "selectors", "numVfs", "mtu",
-					 "gpus", "resize",    NULL };
+static const char *const rail_keys[] = { "name",    "selectors",     "planes", "multiplane",
+					 "numVfs",  "mtu",           "gpus",   "resize",
+					 "eswitch", "devlinkParams", "bridge", NULL };
+static const char *const plane_keys[] = { "selectors", NULL };
+static const char *const multiplane_names[] = { "software", "hardware", NULL };
+
+const char *multiplane_name(enum multiplane multiplane)
+{
+	return multiplane_names[multiplane];
+}
 
 static const struct rail_config *find_rail(const struct config *config, const char *name)
 {
@@ -82,34 +90,99 @@ static int read_resize(struct reader *reader, const json_t *object, bool *when_i
 	return 0;
 }
 
-static int read_rail(struct reader *reader, const json_t *object, struct rail_config *rail,
+/* object is the rail itself, or one of its "planes". */
+static int add_plane(struct reader *reader, const json_t *object, struct rail_config *rail,
 		     struct error *err)
 {
-	const struct key_set keys = { .known = rail_keys, .inside = own_selector_keys };
-	const struct key_set selector_keys = { .known = own_selector_keys, .outside = rail_keys };
+	const struct key_set keys = { .known = own_selector_keys, .outside = rail_keys };
+	struct selectors *selectors =
+		&arena_push(reader->arena, rail->planes, rail->plane_count)->selectors;
 
-	if (reader_check_keys(reader, object, &keys, err) < 0 ||
-	    read_name(reader, object, &rail->name, err) < 0 ||
-	    selectors_read(reader, object, &selector_keys, &rail->selectors, err) < 0 ||
-	    selectors_require_pfs(&rail->selectors, "a rail", err) < 0 ||
-	    document_int(object, "numVfs", 0, VFS_MAX, &rail->num_vfs, err) < 0 ||
-	    document_int(object, "mtu", 0, MTU_MAX, &rail->mtu, err) < 0 ||
-	    read_resize(reader, object, &rail->resize_when_idle, err) < 0 ||
-	    read_gpus(reader, object, &rail->gpus, err) < 0)
+	if (selectors_read(reader, object, &keys, selectors, err) < 0 ||
+	    selectors_require_pfs(selectors, "a rail", err) < 0)
 		return err->code;
-	if (rail->mtu && rail->mtu < MTU_MIN)
-		return error_set(err, -EINVAL, "key \"mtu\": %d is below the smallest MTU, %d",
-				 rail->mtu, MTU_MIN);
 
-	bool chooses = rail->selectors.count > 0;
+	bool chooses = selectors->count > 0;
 
-	for (size_t i = 0; i < rail->selectors.count; i++)
-		chooses = chooses && !selector_is_empty(&rail->selectors.items[i]);
+	for_each(selector, selectors->items, selectors->count)
+		chooses = chooses && !selector_is_empty(selector);
 	if (!chooses)
 		return error_set(err, -EINVAL,
 				 "rail \"%s\" needs \"selectors\" that choose its PF, such as "
 				 "{\"pfNames\": [\"ens1f0np0\"]}",
 				 rail->name);
+	return 0;
+}
+
+static int read_planes(struct reader *reader, const json_t *object, struct rail_config *rail,
+		       struct error *err)
+{
+	const struct key_set keys = { plane_keys, rail_keys, own_selector_keys };
+	scoped(mem) char *where = xstrdup(reader->where);
+	scoped(json) json_t *objects = NULL;
+
+	if (reader_objects(object, "planes", CONFIG_MAX_PLANES, &objects, err) < 0)
+		return err->code;
+	if (!json_array_size(objects))
+		return add_plane(reader, object, rail, err);
+	if (document_get(object, "selectors"))
+		return error_set(err, -EINVAL,
+				 "rail \"%s\" has both \"selectors\" and \"planes\"; give each "
+				 "plane its own selectors",
+				 rail->name);
+	for (size_t i = 0; i < json_array_size(objects); i++) {
+		reader_at(reader, "%s.planes[%zu]", where, i);
+		if (reader_check_keys(reader, json_array_get(objects, i), &keys, err) < 0 ||
+		    add_plane(reader, json_array_get(objects, i), rail, err) < 0)
+			return err->code;
+	}
+	reader_at(reader, "%s", where);
+	return 0;
+}
+
+static int read_multiplane(struct reader *reader, const json_t *object, struct rail_config *rail,
+			   struct error *err)
+{
+	int choice = MULTIPLANE_SOFTWARE;
+
+	if (reader_choice(reader, object, "multiplane", multiplane_names, &choice, err) < 0)
+		return err->code;
+	rail->multiplane = choice;
+	return 0;
+}
+
+static int read_vf_counts(const json_t *object, struct rail_config *rail, struct error *err)
+{
+	int count = 0;
+
+	if (document_int(object, "numVfs", 0, VFS_MAX, &count, err) < 0)
+		return err->code;
+	rail->num_vfs = count;
+
+	/* An adapter balances over a further plane only if that PF has a VF, which nobody uses. */
+	for (size_t i = 0; count && i < rail->plane_count; i++)
+		rail->planes[i].num_vfs = i && rail->multiplane == MULTIPLANE_HARDWARE ? 1 : count;
+	return 0;
+}
+
+static int read_rail(struct reader *reader, const json_t *object, struct rail_config *rail,
+		     struct error *err)
+{
+	const struct key_set keys = { .known = rail_keys, .inside = own_selector_keys };
+
+	if (reader_check_keys(reader, object, &keys, err) < 0 ||
+	    read_name(reader, object, &rail->name, err) < 0 ||
+	    read_planes(reader, object, rail, err) < 0 ||
+	    read_multiplane(reader, object, rail, err) < 0 ||
+	    read_vf_counts(object, rail, err) < 0 ||
+	    document_int(object, "mtu", 0, MTU_MAX, &rail->mtu, err) < 0 ||
+	    read_resize(reader, object, &rail->resize_when_idle, err) < 0 ||
+	    read_gpus(reader, object, &rail->gpus, err) < 0 ||
+	    rail_switching_read(reader, object, rail, err) < 0)
+		return err->code;
+	if (rail->mtu && rail->mtu < MTU_MIN)
+		return error_set(err, -EINVAL, "key \"mtu\": %d is below the smallest MTU, %d",
+				 rail->mtu, MTU_MIN);
 	return 0;
 }
 

@@ -37,6 +37,28 @@ static int number(const json_t *record, const char *key)
 		value_;                                                                            \
 	})
 
+/* A plane that has never had a PF has no record, so the numbers of the others may have gaps. */
+static void decode_plane(struct decoder *decoder, const json_t *record, struct rails *rails)
+{
+	const struct plane plane = {
+		.number = number(record, "plane"),
+		.pf_address = required(decoder, record, "pf"),
+		.port = number(record, "port"),
+		.rate_mbps = number(record, "rateMbps"),
+	};
+	const char *name = required(decoder, record, "name");
+	struct rail *rail = NULL;
+
+	for (size_t i = 0; plane.number && i < rails->count && i < CONFIG_MAX_RAILS; i++) {
+		if (str_eq(rails->items[i].name, name))
+			rail = &rails->items[i];
+	}
+	if (!rail)
+		rail = arena_push(decoder->arena, rails->items, rails->count);
+	rail->name = name;
+	*arena_push(decoder->arena, rail->planes, rail->plane_count) = plane;
+}
+
 static enum link_type link_type_of(const json_t *record, enum link_type fallback)
 {
 	if (!json_text_at(record, "linkType"))
@@ -144,12 +166,10 @@ int ledger_decode(const json_t *root, struct view **out, struct allocations *tab
 	size_t i;
 
 	json_array_foreach(json_object_get(root, "rails"), i, record)
-		*arena_push(decoder.arena, view->rails.items, view->rails.count) = (struct rail){
-			.name = required(&decoder, record, "name"),
-			.pf_address = required(&decoder, record, "pf"),
-			.port = number(record, "port"),
-			.rate_mbps = number(record, "rateMbps"),
-		};
+		decode_plane(&decoder, record, &view->rails);
+	json_array_foreach(json_object_get(root, "planes"), i, record)
+		decode_plane(&decoder, record, &view->rails);
+	rails_link(&view->rails, decoder.arena);
 	json_array_foreach(json_object_get(root, "functions"), i, record)
 		decode_function(
 			&decoder, record,

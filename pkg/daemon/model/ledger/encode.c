@@ -5,12 +5,17 @@
 #include "pkg/base/json.h"
 #include "pkg/daemon/model/ledger/ledger.h"
 
-static void encode_rail(json_t *out, const struct rail *rail)
+/* Further planes have a list of their own, which a release that knows none passes over. */
+static void encode_plane(json_t *root, const struct plane *plane)
 {
-	json_put_text(out, "name", rail->name);
-	json_put_text(out, "pf", rail->pf_address);
-	json_put_int(out, "port", rail->port);
-	json_put_int(out, "rateMbps", rail->rate_mbps);
+	json_t *out = json_append_object(root, plane->number ? "planes" : "rails");
+
+	json_put_text(out, "name", plane->rail->name);
+	if (plane->number)
+		json_put_int(out, "plane", plane->number);
+	json_put_text(out, "pf", plane->pf_address);
+	json_put_int(out, "port", plane->port);
+	json_put_int(out, "rateMbps", plane->rate_mbps);
 }
 
 static void put_port(json_t *out, const char *key, int port, enum link_type link_type,
@@ -94,9 +99,9 @@ json_t *ledger_encode(const struct view *view)
 	json_t *root = must(json_object());
 
 	json_put_int(root, "version", LEDGER_VERSION);
-	for (size_t i = 0; i < view->rails.count; i++) {
-		if (view->rails.items[i].pf_address)
-			encode_rail(json_append_object(root, "rails"), &view->rails.items[i]);
+	for_each(plane, view->rails.planes, view->rails.plane_count) {
+		if (plane->pf_address)
+			encode_plane(root, plane);
 	}
 	for (size_t i = 0; i < view->inventory->function_count; i++)
 		encode_function(json_append_object(root, "functions"),

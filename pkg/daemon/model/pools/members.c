@@ -110,6 +110,7 @@ void locate_member(const struct draft *draft, const struct pool *pool, struct me
 {
 	member->function = inventory_find(draft->in->inventory, member->id);
 	member->rail = member->function ? rail_in_pool(draft, pool, member->function) : NULL;
+	member->plane = member->rail ? rails_plane_of(draft->in->rails, member->function) : NULL;
 	member->fault = member->function ? member_fault(draft, pool, member) : FAULT_MISSING;
 }
 

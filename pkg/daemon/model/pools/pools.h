@@ -12,6 +12,7 @@ struct member {
 	const char *id;
 	const struct function *function; /* NULL if it has vanished while held */
 	const struct rail *rail;         /* or NULL */
+	const struct plane *plane;       /* of that rail */
 	bool wants_rdma;
 	bool wants_vhost_net;
 	enum fault fault;
@@ -21,7 +22,7 @@ struct member {
 struct unit {
 	const char *id;
 	enum unit_kind kind;
-	struct member *members; /* in rail order */
+	struct member *members; /* in rail order, then by plane */
 	size_t member_count;
 	const char *culprit;             /* the device or rail that has the fault */
 	const struct rail *culprit_rail; /* that device's, or NULL */

@@ -38,7 +38,7 @@ static bool serves_the_host(const struct candidate *nic, const struct candidates
 static bool could_replace(const struct candidate *nic, const struct candidates *absent)
 {
 	for (size_t i = 0; i < absent->count; i++) {
-		if (nic->expected_mbps >= absent->items[i]->rail.rate_mbps)
+		if (nic->expected_mbps >= absent->items[i]->plane.rate_mbps)
 			return true;
 	}
 	return false;

@@ -11,6 +11,7 @@ int rails_compute(const struct rail_inputs *inputs, struct arena *arena, struct 
 		rc = rails_from_list(&discovery, out, err);
 	else
 		rails_discover(&discovery, out);
+	rails_link(out, arena);
 	drop_arena(&discovery.scratch);
 	return rc;
 }

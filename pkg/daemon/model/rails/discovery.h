@@ -16,7 +16,8 @@ struct candidate {
 	bool chosen;
 	const struct gpu
 		*first_gpu; /* of the GPUs that it was chosen for; its name follows from it */
-	struct rail rail;
+	struct plane plane;
+	struct rail rail; /* that it is, or is the first plane of */
 };
 
 struct candidates {

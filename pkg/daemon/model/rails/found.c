@@ -17,8 +17,8 @@ static struct candidates absent_rails(struct discovery *discovery)
 
 		struct candidate *nic = arena_new(&discovery->scratch, struct candidate, 1);
 
-		nic->rail = (struct rail){
-			.name = arena_strdup(discovery->arena, memory->name),
+		nic->rail.name = arena_strdup(discovery->arena, memory->name);
+		nic->plane = (struct plane){
 			.pf_address = arena_strdup(discovery->arena, memory->pf_address),
 			.port = memory->port,
 			.rate_mbps = memory->rate_mbps,
@@ -37,7 +37,7 @@ static int compare_places(const void *a, const void *b)
 			       *right = *(struct candidate *const *)b;
 
 	if (left->first_gpu == right->first_gpu)
-		return pci_address_compare(left->rail.pf_address, right->rail.pf_address);
+		return pci_address_compare(left->plane.pf_address, right->plane.pf_address);
 	if (!left->first_gpu || !right->first_gpu)
 		return left->first_gpu ? -1 : 1;
 	return pci_address_compare(left->first_gpu->pci_address, right->first_gpu->pci_address);
@@ -83,6 +83,13 @@ static void name_rails(struct discovery *discovery, const struct candidates *pre
 	}
 }
 
+static struct rail with_plane(struct candidate *nic)
+{
+	nic->rail.planes = &nic->plane;
+	nic->rail.plane_count = 1;
+	return nic->rail;
+}
+
 void rails_discover(struct discovery *discovery, struct rails *out)
 {
 	struct candidates nics = nics_collect(discovery), absent = absent_rails(discovery);
@@ -114,8 +121,8 @@ void rails_discover(struct discovery *discovery, struct rails *out)
 
 	out->items = arena_new(discovery->arena, struct rail, present.count + still_absent.count);
 	for (size_t i = 0; i < present.count; i++)
-		out->items[out->count++] = present.items[i]->rail;
+		out->items[out->count++] = with_plane(present.items[i]);
 	for (size_t i = 0; i < still_absent.count; i++)
-		out->items[out->count++] = still_absent.items[i]->rail;
+		out->items[out->count++] = with_plane(still_absent.items[i]);
 	qsort(out->items, out->count, sizeof(*out->items), compare_names);
 }

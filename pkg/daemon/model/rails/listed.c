@@ -1,15 +1,15 @@
-/* Rails that the config lists: finds each one's PF and its GPUs. */
+/* Rails that the config lists: finds each one's PFs and its GPUs. */
 #include "pkg/daemon/model/rails/discovery.h"
 
 #include <errno.h>
 
-static bool matches(const struct rail_config *setup, const struct function *function)
+static bool matches(const struct plane_config *setup, const struct function *function)
 {
 	return !function->pf && selectors_match(&setup->selectors, function, NULL);
 }
 
 /* Functions without RDMA count only if no other matches. *out is NULL if nothing does. */
-static int match_pf(const struct inventory *inventory, const struct rail_config *setup,
+static int match_pf(const struct inventory *inventory, const struct plane_config *setup,
 		    const struct function **out, struct error *err)
 {
 	scoped(text) struct text addresses = { 0 };
@@ -32,14 +32,13 @@ static int match_pf(const struct inventory *inventory, const struct rail_config 
 		count++;
 	}
 	if (count > 1)
-		return error_set(err, -EINVAL,
-				 "rail \"%s\": a rail is one PF, but its selectors match %zu: %s",
-				 setup->name, count, text_str(&addresses));
+		return error_set(err, -EINVAL, "its selectors match %zu: %s", count,
+				 text_str(&addresses));
 	return 0;
 }
 
 /* The port of the interface that the selectors name, or 0. */
-static int named_port(const struct rail_config *setup, const struct function *pf)
+static int named_port(const struct plane_config *setup, const struct function *pf)
 {
 	const struct selector *selector = selectors_match(&setup->selectors, pf, NULL);
 
@@ -55,26 +54,28 @@ static int named_port(const struct rail_config *setup, const struct function *pf
 	return 0;
 }
 
-static const struct rail_memory *recall(const struct rail_inputs *inputs, const char *name)
+static const struct rail_memory *recall(const struct rail_inputs *inputs, const char *name,
+					int plane)
 {
 	for (size_t i = 0; i < inputs->memory_count; i++) {
-		if (inputs->memory[i].pf_address && str_eq(inputs->memory[i].name, name))
+		if (inputs->memory[i].pf_address && inputs->memory[i].plane == plane &&
+		    str_eq(inputs->memory[i].name, name))
 			return &inputs->memory[i];
 	}
 	return NULL;
 }
 
-/* A missing rail keeps the function at its last address, only so that its GPUs are found. */
-static struct candidate *unmatched_rail(struct discovery *discovery,
-					const struct rail_memory *memory)
+/* A missing plane keeps the function at its last address, only so that its GPUs are found. */
+static struct candidate *unmatched_plane(struct discovery *discovery,
+					 const struct rail_memory *memory)
 {
 	struct candidate *nic = arena_new(&discovery->scratch, struct candidate, 1);
 
-	nic->rail = (struct rail){ .port = 1, .problem = "no PF matches its selectors" };
+	nic->plane = (struct plane){ .port = 1, .problem = "no PF matches its selectors" };
 	if (!memory)
 		return nic;
 	nic->function = inventory_find(discovery->inputs->inventory, memory->pf_address);
-	nic->rail = (struct rail){
+	nic->plane = (struct plane){
 		.pf_address = arena_strdup(discovery->arena, memory->pf_address),
 		.port = memory->port,
 		.rate_mbps = memory->rate_mbps,
@@ -84,28 +85,70 @@ static struct candidate *unmatched_rail(struct discovery *discovery,
 	return nic;
 }
 
-static int add_rail(struct discovery *discovery, const struct rail_config *setup,
-		    struct candidates *rails, struct error *err)
+static int refuse_second_use(const struct candidate *first, const struct rail_config *setup,
+			     int number, struct error *err)
 {
-	const struct rail_memory *memory = recall(discovery->inputs, setup->name);
+	const char *address = first->plane.pf_address;
+
+	if (first->rail.setup->plane_count == 1 && setup->plane_count == 1)
+		return error_set(err, -EINVAL, "rails \"%s\" and \"%s\" are both on PF %s",
+				 first->rail.name, setup->name, address);
+	return error_set(err, -EINVAL,
+			 "PF %s is both plane %d of rail \"%s\" and plane %d of rail \"%s\"",
+			 address, first->plane.number, first->rail.name, number, setup->name);
+}
+
+static int add_plane(struct discovery *discovery, const struct rail_config *setup, int number,
+		     struct candidates *planes, struct error *err)
+{
+	const struct rail_memory *memory = recall(discovery->inputs, setup->name, number);
+	const struct plane_config *own = &setup->planes[number];
 	const struct function *pf = NULL;
 
-	if (match_pf(discovery->inputs->inventory, setup, &pf, err) < 0)
-		return err->code;
-	for (size_t i = 0; pf && i < rails->count; i++) {
-		if (rails->items[i]->rail.pf == pf)
-			return error_set(err, -EINVAL, "rails \"%s\" and \"%s\" are both on PF %s",
-					 rails->items[i]->rail.name, setup->name, pf->pci_address);
+	if (match_pf(discovery->inputs->inventory, own, &pf, err) < 0) {
+		const struct error cause = *err;
+
+		if (setup->plane_count == 1)
+			return error_set(err, cause.code, "rail \"%s\": a rail is one PF, but %s",
+					 setup->name, cause.text);
+		return error_set(err, cause.code, "rail \"%s\": plane %d is one PF, but %s",
+				 setup->name, number, cause.text);
+	}
+	for (size_t i = 0; pf && i < planes->count; i++) {
+		if (planes->items[i]->plane.pf == pf)
+			return refuse_second_use(planes->items[i], setup, number, err);
 	}
 	if (pf && memory && !str_eq(memory->pf_address, pf->pci_address))
 		memory = NULL;
 
-	struct candidate *nic = pf ? nic_new(discovery, pf, memory, named_port(setup, pf))
-				   : unmatched_rail(discovery, memory);
+	struct candidate *nic = pf ? nic_new(discovery, pf, memory, named_port(own, pf))
+				   : unmatched_plane(discovery, memory);
 
+	nic->plane.number = number;
+	nic->plane.setup = own;
 	nic->rail.name = setup->name;
 	nic->rail.setup = setup;
-	nics_add(discovery, rails, nic);
+	nics_add(discovery, planes, nic);
+	return 0;
+}
+
+/* The rail's GPUs are those of its first plane that is on the bus. */
+static int add_rail(struct discovery *discovery, const struct rail_config *setup,
+		    struct candidates *rails, struct candidates *planes, struct error *err)
+{
+	struct plane *own = arena_new(&discovery->scratch, struct plane, setup->plane_count);
+	struct candidate *first = NULL;
+
+	for (size_t i = 0; i < setup->plane_count; i++) {
+		if (add_plane(discovery, setup, (int)i, planes, err) < 0)
+			return err->code;
+		own[i] = planes->items[planes->count - 1]->plane;
+		if (!first || !first->function)
+			first = planes->items[planes->count - 1];
+	}
+	first->rail.planes = own;
+	first->rail.plane_count = setup->plane_count;
+	nics_add(discovery, rails, first);
 	return 0;
 }
 
@@ -180,10 +223,10 @@ static void pair_by_distance(struct discovery *discovery, const struct gpus *gpu
 int rails_from_list(struct discovery *discovery, struct rails *out, struct error *err)
 {
 	const struct config *config = discovery->inputs->config;
-	struct candidates rails = { 0 };
+	struct candidates rails = { 0 }, planes = { 0 };
 
 	for (size_t i = 0; i < config->rail_count; i++) {
-		if (add_rail(discovery, &config->rails[i], &rails, err) < 0)
+		if (add_rail(discovery, &config->rails[i], &rails, &planes, err) < 0)
 			return err->code;
 	}
 

@@ -9,7 +9,7 @@ bool memory_is_found(const struct rail_memory *memory)
 {
 	long long number = 0;
 
-	return memory->pf_address && *memory->name >= '1' &&
+	return memory->pf_address && !memory->plane && *memory->name >= '1' &&
 	       str_to_long(memory->name, 10, 1, INT_MAX, &number);
 }
 
@@ -48,10 +48,10 @@ struct candidate *nic_new(struct discovery *discovery, const struct function *fu
 		nic->card_functions +=
 			!other->pf && pci_same_card(other->pci_address, function->pci_address);
 	}
-	nic->rail = (struct rail){ .pf_address = function->pci_address,
-				   .pf = function,
-				   .port = nic->port,
-				   .rate_mbps = nic->seen_mbps };
+	nic->plane = (struct plane){ .pf_address = function->pci_address,
+				     .pf = function,
+				     .port = nic->port,
+				     .rate_mbps = nic->seen_mbps };
 	return nic;
 }
 

@@ -10,21 +10,56 @@ const struct rail *rails_find(const struct rails *rails, const char *name)
 	return NULL;
 }
 
-const struct rail *rails_of(const struct rails *rails, const struct function *function)
+void rails_link(struct rails *rails, struct arena *arena)
+{
+	size_t total = 0;
+
+	for_each(rail, rails->items, rails->count)
+		total += rail->plane_count;
+	rails->planes = arena_new(arena, struct plane, total);
+	rails->plane_count = 0;
+	for_each(rail, rails->items, rails->count) {
+		struct plane *first = &rails->planes[rails->plane_count];
+
+		for_each(plane, rail->planes, rail->plane_count) {
+			plane->rail = rail;
+			plane->title = rail_has_planes(rail)
+					       ? arena_printf(arena, "rail %s plane %d", rail->name,
+							      plane->number)
+					       : arena_printf(arena, "rail %s", rail->name);
+			rails->planes[rails->plane_count++] = *plane;
+		}
+		rail->planes = first;
+		rail->pf_address = first->pf_address; /* TRANSITIONAL */
+		rail->pf = first->pf;                 /* TRANSITIONAL */
+		rail->port = first->port;             /* TRANSITIONAL */
+		rail->rate_mbps = first->rate_mbps;   /* TRANSITIONAL */
+		rail->problem = first->problem;       /* TRANSITIONAL */
+	}
+}
+
+const struct plane *rails_plane_of(const struct rails *rails, const struct function *function)
 {
 	const struct function *pf = function->pf ? function->pf : function;
 
-	for (size_t i = 0; i < rails->count; i++) {
-		if (rails->items[i].pf == pf)
-			return &rails->items[i];
+	for_each(plane, rails->planes, rails->plane_count) {
+		if (plane->pf == pf)
+			return plane;
 	}
 
 	/* The VFs of both ports of a hardware bond send over that one bond. */
-	for (size_t i = 0; function->pf && i < rails->count; i++) {
-		if (rails->items[i].pf && function_merged_into(pf, rails->items[i].pf))
-			return &rails->items[i];
+	for_each(plane, rails->planes, rails->plane_count) {
+		if (function->pf && plane->pf && function_merged_into(pf, plane->pf))
+			return plane;
 	}
 	return NULL;
+}
+
+const struct rail *rails_of(const struct rails *rails, const struct function *function)
+{
+	const struct plane *plane = rails_plane_of(rails, function);
+
+	return plane ? plane->rail : NULL;
 }
 
 bool rail_serves(const struct rail *rail, const struct gpu *gpu)

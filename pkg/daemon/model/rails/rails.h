@@ -1,4 +1,4 @@
-/* Rails: which PF port serves which GPUs. Pure functions of their arguments. */
+/* Rails: which PF ports serve which GPUs. Pure functions of their arguments. */
 #pragma once
 
 #include "pkg/daemon/model/config/config.h"
@@ -32,12 +32,13 @@ bool topology_places(const struct topology *topology, const char *pci_address);
 enum distance gpu_distance(const struct topology *topology, const struct gpu *gpu,
 			   const struct function *function);
 
-/* What the ledger keeps of a rail, so that names survive restarts and dead ports. */
+/* What the ledger keeps of a plane, so that names survive restarts and dead ports. */
 struct rail_memory {
 	const char *name;
 	const char *pf_address;
 	int port;
 	int rate_mbps; /* the best seen on an active port, or 0 */
+	int plane;
 };
 
 #define GUESS_FIX                                                                                  \
@@ -49,8 +50,24 @@ struct guess {
 	const char *text;
 };
 
+/* One PF port of a rail. */
+struct plane {
+	const struct rail *rail;
+	int number;             /* from 0 */
+	const char *title;      /* for messages: "rail 2 plane 1", or "rail 2" for its only one */
+	const char *pf_address; /* NULL if a listed plane has never matched a PF */
+	const struct function *pf; /* NULL while absent. In a guest, a VF whose PF is hidden. */
+	int port;
+	int rate_mbps;                    /* as in struct rail_memory */
+	const struct plane_config *setup; /* NULL on a rail that was found */
+	const char *problem;              /* why pf is NULL */
+};
+
 struct rail {
 	const char *name;
+	struct plane *planes; /* at least one */
+	size_t plane_count;
+	/* TRANSITIONAL: pf_address, pf, port, rate_mbps and problem are plane 0's, and will go. */
 	const char *pf_address;    /* NULL if a listed rail has never matched a PF */
 	const struct function *pf; /* NULL while absent. In a guest, a VF whose PF is hidden. */
 	int port;
@@ -67,8 +84,37 @@ struct rail {
 struct rails {
 	struct rail *items; /* in rail order */
 	size_t count;
+	struct plane *planes; /* those of every rail, in order */
+	size_t plane_count;
 	const struct topology *topology;
 };
+
+static inline bool rail_has_planes(const struct rail *rail)
+{
+	return rail->plane_count > 1;
+}
+
+/* Whether the adapter spreads one function's traffic over several planes. */
+static inline bool rail_balances_in_hardware(const struct rail *rail)
+{
+	return rail_has_planes(rail) && rail->setup &&
+	       rail->setup->multiplane == MULTIPLANE_HARDWARE;
+}
+
+/* How many planes, from the first, give a unit a function. It is 1 for NULL. */
+static inline size_t rail_width(const struct rail *rail)
+{
+	return rail && !rail_balances_in_hardware(rail) ? rail->plane_count : 1;
+}
+
+/* Whether pods are told this plane's number, since they have functions on others too. */
+static inline bool plane_is_told(const struct plane *plane)
+{
+	return plane && rail_width(plane->rail) > 1;
+}
+
+/* Fills in rails->planes, and each plane's rail and title, once the rails have their places. */
+void rails_link(struct rails *rails, struct arena *arena);
 
 struct rail_inputs {
 	const struct inventory *inventory;
@@ -80,7 +126,7 @@ struct rail_inputs {
 
 /*
  * *out lives in the arena and points into the inventory, the config and the topology, never into
- * the memory. Gives -EINVAL, naming the rails, if a listed rail matches several PFs or two match
+ * the memory. Gives -EINVAL, naming the rails, if a listed plane matches several PFs or two match
  * one.
  */
 int rails_compute(const struct rail_inputs *inputs, struct arena *arena, struct rails *out,
@@ -88,7 +134,8 @@ int rails_compute(const struct rail_inputs *inputs, struct arena *arena, struct 
 
 const struct rail *rails_find(const struct rails *rails, const char *name);
 
-/* The rail of a PF, or of a VF's or subfunction's PF, or NULL. */
+/* The plane or the rail of a PF, or of a VF's or subfunction's PF; or NULL. */
+const struct plane *rails_plane_of(const struct rails *rails, const struct function *function);
 const struct rail *rails_of(const struct rails *rails, const struct function *function);
 
 /* Whether VFs would destroy a hardware bond that the PF is in. */

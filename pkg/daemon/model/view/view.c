@@ -93,7 +93,7 @@ void drop_view(struct view **view)
 static int compute_rails(const struct view_inputs *inputs, struct view *view, struct error *err)
 {
 	const struct rails *before = &inputs->previous->rails;
-	scoped(mem) struct rail_memory *memory = xcalloc(before->count, sizeof(*memory));
+	scoped(mem) struct rail_memory *memory = xcalloc(before->plane_count, sizeof(*memory));
 	struct rail_inputs rail_inputs = {
 		.inventory = view->inventory,
 		.config = view->config,
@@ -101,11 +101,12 @@ static int compute_rails(const struct view_inputs *inputs, struct view *view, st
 		.memory = memory,
 	};
 
-	for_each(rail, before->items, before->count) {
-		if (rail->pf_address)
+	for_each(plane, before->planes, before->plane_count) {
+		if (plane->pf_address)
 			memory[rail_inputs.memory_count++] =
-				(struct rail_memory){ rail->name, rail->pf_address, rail->port,
-						      rail->rate_mbps };
+				(struct rail_memory){ plane->rail->name, plane->pf_address,
+						      plane->port, plane->rate_mbps,
+						      plane->number };
 	}
 	return rails_compute(&rail_inputs, &view->arena, &view->rails, err);
 }
@@ -140,8 +141,8 @@ bool view_ignores(const struct view *view, const struct function *function)
 {
 	if (!function->no_fabric)
 		return false;
-	for_each(rail, view->rails.items, view->rails.count) {
-		if (str_eq(rail->pf_address, function->pci_address))
+	for_each(plane, view->rails.planes, view->rails.plane_count) {
+		if (str_eq(plane->pf_address, function->pci_address))
 			return false;
 	}
 	for_each(pool, view->pools.items, view->pools.count) {
@@ -162,9 +163,13 @@ const char *view_misalignment(const struct view *view, const struct held_functio
 	return function ? binding_misalignment(held, rails_of(&view->rails, function)) : held->note;
 }
 
+enum fault plane_fault(const struct view *view, const struct health *health,
+		       const struct plane *plane)
+{
+	return plane_health(plane, health, view->inventory);
+}
+
 enum fault rail_fault(const struct view *view, const struct health *health, const struct rail *rail)
 {
-	if (!rail->pf || !rail->pf->driver)
-		return FAULT_MISSING;
-	return health_of(health, view->inventory, rail->pf, rail->port);
+	return rail_health(rail, health, view->inventory).fault;
 }

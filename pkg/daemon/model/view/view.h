@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pkg/daemon/model/pools/compute.h"
+#include "pkg/daemon/model/rails/condition.h"
 
 /* A value that several views share. The last to let go frees it. Not for use across threads. */
 struct shared;
@@ -63,5 +64,9 @@ bool view_ignores(const struct view *view, const struct function *function);
 /* As binding_misalignment, for the rail that the function is on in this view. */
 const char *view_misalignment(const struct view *view, const struct held_function *held);
 
+enum fault plane_fault(const struct view *view, const struct health *health,
+		       const struct plane *plane);
+
+/* Why the rail can serve no pod: see struct rail_health. */
 enum fault rail_fault(const struct view *view, const struct health *health,
 		      const struct rail *rail);

@@ -1,0 +1,27 @@
+/* Whether a rail works, by the ports of its planes. */
+#pragma once
+
+#include "pkg/daemon/host/health.h"
+#include "pkg/daemon/model/rails/rails.h"
+
+enum fault plane_health(const struct plane *plane, const struct health *health,
+			const struct inventory *inventory);
+
+/*
+ * A "software" rail serves pods only with all of its planes. A "hardware" rail does while any plane
+ * works and the first, whose VFs the pods have, is present.
+ */
+struct rail_health {
+	enum fault fault;            /* why it serves none */
+	const struct plane *culprit; /* the plane that has that fault, or NULL */
+	size_t working;              /* planes */
+	bool degraded;               /* some of its planes work, and some do not */
+};
+
+struct rail_health rail_health(const struct rail *rail, const struct health *health,
+			       const struct inventory *inventory);
+
+/* Whether a VF of this plane has a working port to leave by: its own, or on a "hardware" rail any.
+ */
+bool plane_has_uplink(const struct plane *plane, const struct health *health,
+		      const struct inventory *inventory);
