@@ -159,9 +159,8 @@ static int read_vf_counts(const json_t *object, struct rail_config *rail, struct
 		return err->code;
 	rail->num_vfs = count;
 
-	/* An adapter balances over a further plane only if that PF has a VF, which nobody uses. */
-	for (size_t i = 0; count && i < rail->plane_count; i++)
-		rail->planes[i].num_vfs = i && rail->multiplane == MULTIPLANE_HARDWARE ? 1 : count;
+	for (size_t i = 0; i < rail->plane_count; i++)
+		rail->planes[i].num_vfs = i && rail->multiplane == MULTIPLANE_HARDWARE ? 0 : count;
 	return 0;
 }
 

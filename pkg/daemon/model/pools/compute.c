@@ -12,7 +12,7 @@ static void withdraw_units(struct pool *pool)
 	for_each(unit, pool->units, pool->unit_count) {
 		unit->fault = FAULT_NO_STATE;
 		unit->culprit = "the state directory";
-		unit->culprit_rail = NULL;
+		unit->culprit_plane = NULL;
 	}
 }
 
@@ -28,6 +28,7 @@ void pools_compute(const struct pool_inputs *inputs, struct pools *out)
 
 		pool->config = &inputs->config->pools[i];
 		choose_members(&draft, pool);
+		keep_whole_strands(&draft, pool);
 		form_units(&draft, pool);
 		sort_units(pool);
 	}

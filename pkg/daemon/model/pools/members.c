@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "pkg/daemon/model/rails/condition.h"
+
 static const char *const kind_names[] = {
 	[FUNCTION_PF] = "PF",
 	[FUNCTION_VF] = "VF",
@@ -17,21 +19,6 @@ static bool takes_kind(const struct pool_config *config, const struct function *
 
 	return (config->kinds & 1U << function->kind) ||
 	       (stands_for_pf && (config->kinds & 1U << FUNCTION_PF));
-}
-
-const struct rail *rail_in_pool(const struct draft *draft, const struct pool *pool,
-				const struct function *function)
-{
-	const struct rails *rails = draft->in->rails;
-
-	/* The two ports of one function can be two rails, so prefer one that the pool lists. */
-	for (size_t i = 0; i < pool->config->rails.count; i++) {
-		const struct rail *rail = rails_find(rails, pool->config->rails.items[i]);
-
-		if (rail && rail->pf && (rail->pf == function || rail->pf == function->pf))
-			return rail;
-	}
-	return rails_of(rails, function);
 }
 
 /* Both states are from one scan, so a PF that has since come back is not held against its VF. */
@@ -65,6 +52,16 @@ static enum fault vf_fault(const struct draft *draft, const struct function *fun
 		       : fault;
 }
 
+static enum fault port_fault(const struct draft *draft, const struct member *member,
+			     const struct function *pf)
+{
+	const struct pool_inputs *in = draft->in;
+
+	if (member->rail && rail_balances_in_hardware(member->rail))
+		return rail_health(member->rail, in->health, in->inventory).fault;
+	return health_of(in->health, in->inventory, pf, member->plane ? member->plane->port : 0);
+}
+
 static enum fault member_fault(const struct draft *draft, const struct pool *pool,
 			       const struct member *member)
 {
@@ -80,7 +77,7 @@ static enum fault member_fault(const struct draft *draft, const struct pool *poo
 	    !function->user_node)
 		return FAULT_NO_RDMA;
 	/* Held VFs too, or the kubelet would pass each one straight on to the next pod. */
-	if (function->kind == FUNCTION_VF && member->rail && member->rail->pf == pf &&
+	if (function->kind == FUNCTION_VF && member->plane && member->plane->pf == pf &&
 	    rail_awaits_resize(draft->in->inventory, member->rail))
 		return FAULT_RESIZING;
 	if (function->being_prepared)
@@ -93,8 +90,7 @@ static enum fault member_fault(const struct draft *draft, const struct pool *poo
 	if (own == FAULT_NO_GUID || own == FAULT_LINK_DISABLED)
 		return own;
 
-	enum fault fault = health_of(draft->in->health, draft->in->inventory, pf,
-				     member->rail ? member->rail->port : 0);
+	enum fault fault = port_fault(draft, member, pf);
 
 	if (function->pf || !pool_is_exclusive(pool))
 		return fault == FAULT_NONE ? own : fault;
@@ -109,8 +105,9 @@ static enum fault member_fault(const struct draft *draft, const struct pool *poo
 void locate_member(const struct draft *draft, const struct pool *pool, struct member *member)
 {
 	member->function = inventory_find(draft->in->inventory, member->id);
-	member->rail = member->function ? rail_in_pool(draft, pool, member->function) : NULL;
-	member->plane = member->rail ? rails_plane_of(draft->in->rails, member->function) : NULL;
+	member->plane =
+		member->function ? rails_plane_of(draft->in->rails, member->function) : NULL;
+	member->rail = member->plane ? member->plane->rail : NULL;
 	member->fault = member->function ? member_fault(draft, pool, member) : FAULT_MISSING;
 }
 
@@ -164,7 +161,8 @@ enum refusal pool_refusal(const struct draft *draft, const struct pool *pool,
 		return selectors_name(&config->selectors, function) ? REFUSAL_NOT_MATCHED
 								    : REFUSAL_NOT_NAMED;
 
-	const struct rail *rail = rail_in_pool(draft, pool, function);
+	const struct plane *plane = rails_plane_of(draft->in->rails, function);
+	const struct rail *rail = plane ? plane->rail : NULL;
 	const char *unusable = why_unusable(pool, function, selector);
 	const char *owner = *owner_of(draft, function);
 
@@ -172,6 +170,11 @@ enum refusal pool_refusal(const struct draft *draft, const struct pool *pool,
 		return refuse(why, REFUSAL_RAIL, "it is not on a rail that \"rails\" lists");
 	if (config->allocation == ALLOCATION_BUNDLE && !rail)
 		return refuse(why, REFUSAL_RAIL, "it is on no rail");
+	if (plane && plane->number && rail_balances_in_hardware(rail))
+		return refuse(why, REFUSAL_RAIL,
+			      "it is on %s, and with \"multiplane\": \"hardware\" only plane 0 is "
+			      "offered",
+			      plane->title);
 	if (unusable && unusable == function->host_use)
 		return refuse(why, REFUSAL_UNUSABLE,
 			      "the host uses it (%s); name it in \"pciAddresses\" "

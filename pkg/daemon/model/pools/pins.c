@@ -86,6 +86,15 @@ static bool takes_slots(const struct pool *pool)
 	return pool && pool_is_exclusive(pool) && pool_binds_late(pool);
 }
 
+static bool has_all_of(const struct pool *pool, const struct allocation *row, const char *id)
+{
+	for_each(held, row->functions, row->function_count) {
+		if (stands_for(held, id) && !pool_member(pool, held->id))
+			return false;
+	}
+	return true;
+}
+
 static void find_pins(const struct draft *draft, const struct allocation *row, struct pins *pins)
 {
 	const struct pool *now = pools_find(draft->out, row->resource);
@@ -100,8 +109,8 @@ static void find_pins(const struct draft *draft, const struct allocation *row, s
 		    !speaks_for(draft->in->allocations, row, *id))
 			continue;
 
-		bool agreed = row->kind == UNIT_SLOT && takes_slots(now) &&
-			      pool_member(now, function->id);
+		bool agreed =
+			row->kind == UNIT_SLOT && takes_slots(now) && has_all_of(now, row, *id);
 
 		*arena_push(&pins->arena, pins->items, pins->count) =
 			(struct pin){ row, *id, !agreed };
@@ -184,6 +193,7 @@ static void make_way(struct draft *draft, struct pool *pool, const struct pins *
 			pool->members[kept++] = *member;
 	}
 	pool->member_count = kept;
+	keep_whole_strands(draft, pool);
 }
 
 static struct pool *pool_for(struct draft *draft, const char *resource)

@@ -76,16 +76,38 @@ const char *unit_reason(const struct unit *unit, struct arena *arena)
 {
 	if (unit->fault == FAULT_NONE)
 		return NULL;
-	if (unit->culprit_rail)
-		return arena_printf(arena, "rail %s: %s %s", unit->culprit_rail->name,
-				    unit->culprit, fault_text(unit->fault));
+	if (unit->culprit_plane)
+		return arena_printf(arena, "%s: %s %s", unit->culprit_plane->title, unit->culprit,
+				    fault_text(unit->fault));
 	return arena_printf(arena, "%s %s", unit->culprit, fault_text(unit->fault));
+}
+
+const struct member *strand_culprit(const struct member *first)
+{
+	for_each(member, first, strand_size(first)) {
+		if (member->fault != FAULT_NONE)
+			return member;
+	}
+	return NULL;
+}
+
+static int compare_within_planes(const struct member *left, const struct member *right)
+{
+	if (left->function->kind != right->function->kind)
+		return left->function->kind < right->function->kind ? -1 : 1;
+	if (left->function->index != right->function->index)
+		return left->function->index < right->function->index ? -1 : 1;
+	if (left->plane != right->plane)
+		return left->plane < right->plane ? -1 : 1;
+	return pci_address_compare(left->id, right->id);
 }
 
 int member_compare(const void *a, const void *b)
 {
 	const struct member *left = a, *right = b;
 
+	if (left->rail == right->rail && rail_width(left->rail) > 1)
+		return compare_within_planes(left, right);
 	if (left->rail == right->rail)
 		return pci_address_compare(left->id, right->id);
 	if (!left->rail || !right->rail)
@@ -100,8 +122,8 @@ const struct rdma_port *member_port(const struct member *member)
 
 	if (!device || !device->port_count)
 		return NULL;
-	for (size_t i = 0; member->rail && i < device->port_count; i++) {
-		if (device->ports[i].number == member->rail->port)
+	for (size_t i = 0; member->plane && i < device->port_count; i++) {
+		if (device->ports[i].number == member->plane->port)
 			return &device->ports[i];
 	}
 	return &device->ports[0];

@@ -18,14 +18,32 @@ struct member {
 	enum fault fault;
 };
 
+/*
+ * A strand is what a unit gets of one rail: a function on each plane, of equal VF number. Off a
+ * rail with "software" planes it is a single function. A pool's members are whole strands, each in
+ * plane order, so the first of them stands for the rest.
+ */
+static inline bool member_leads(const struct member *member)
+{
+	return !member->plane || !member->plane->number;
+}
+
+static inline size_t strand_size(const struct member *first)
+{
+	return rail_width(first->rail);
+}
+
+/* The first of the strand's members that has a fault, or NULL. */
+const struct member *strand_culprit(const struct member *first);
+
 /* What one device ID stands for. An unbound slot of a gpu pool has no members. */
 struct unit {
 	const char *id;
 	enum unit_kind kind;
-	struct member *members; /* in rail order, then by plane */
+	struct member *members; /* in rail order */
 	size_t member_count;
-	const char *culprit;             /* the device or rail that has the fault */
-	const struct rail *culprit_rail; /* that device's, or NULL */
+	const char *culprit;               /* the device or rail that has the fault */
+	const struct plane *culprit_plane; /* that device's, or NULL */
 	enum fault fault;
 	int numa_node; /* -1 for no topology */
 	bool pinned;   /* the config no longer puts it here, but a pod still holds it */
@@ -46,11 +64,13 @@ struct vacancy {
 
 struct pool {
 	const struct pool_config *config;
-	struct member *members; /* in rail order, then by address */
+	struct member *members; /* in the order of member_compare */
 	size_t member_count;
 	struct unit *units; /* in natural order of their IDs */
 	size_t unit_count;
-	struct strings span; /* the rails of a bundle */
+	struct strings span;       /* the rails of a bundle */
+	const struct plane **gaps; /* for each strand that is not whole, a plane that it lacks */
+	size_t gap_count;
 	struct exclusion *exclusions;
 	size_t exclusion_count;
 	struct vacancy vacancy;
@@ -88,7 +108,7 @@ const char *unit_reason(const struct unit *unit, struct arena *arena);
 /* Natural order of IDs. For qsort. */
 int unit_compare(const void *a, const void *b);
 
-/* Rail order, with functions on no rail last, then by address. For qsort. */
+/* Rail order, with functions on no rail last, then by address or by strand. For qsort. */
 int member_compare(const void *a, const void *b);
 
 /* The RDMA port that the member's rail uses, else its first. NULL without a verbs device. */

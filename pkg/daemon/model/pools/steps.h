@@ -12,6 +12,7 @@ struct draft {
 };
 
 void choose_members(struct draft *draft, struct pool *pool);
+void keep_whole_strands(struct draft *draft, struct pool *pool);
 void form_units(struct draft *draft, struct pool *pool);
 void keep_held_units(struct draft *draft);
 void form_slots(struct draft *draft, struct pool *pool);
@@ -37,11 +38,10 @@ enum refusal pool_refusal(const struct draft *draft, const struct pool *pool,
 /* Why the pool has no member on that rail, or with NULL on any. Sets vacancy.lacks_vfs. */
 const char *why_no_member(struct draft *draft, struct pool *pool, const struct rail *only);
 
-/* The function's rail, or NULL. */
-const struct rail *rail_in_pool(const struct draft *draft, const struct pool *pool,
-				const struct function *function);
+/* A plane of that rail, or with NULL of any, for want of which functions are left out. Or NULL. */
+const struct plane *pool_gap(const struct pool *pool, const struct rail *rail);
 
-/* Fills in the function, rail and fault of a member that has its id and flags. */
+/* Fills in the function, rail, plane and fault of a member that has its id and flags. */
 void locate_member(const struct draft *draft, const struct pool *pool, struct member *member);
 
 struct unit *add_unit(struct draft *draft, struct pool *pool, enum unit_kind kind, const char *id,

@@ -1,28 +1,34 @@
 /* From members to device IDs: single functions, shared slots, bundles and late-bound slots. */
 #include "pkg/daemon/model/pools/steps.h"
 
-/* A rail's members are next to each other. */
+/* A rail's strands are next to each other. */
 struct run {
 	struct member *members;
-	size_t count;
+	size_t count; /* of strands */
+	size_t size;  /* of each */
 };
 
 static struct run run_of(const struct pool *pool, const struct rail *rail)
 {
-	struct run run = { 0 };
+	struct run run = { .size = rail_width(rail) };
 
-	for (size_t i = 0; rail && i < pool->member_count; i++) {
-		if (pool->members[i].rail == rail && !run.count++)
-			run.members = &pool->members[i];
+	for_each(member, pool->members, pool->member_count) {
+		if (rail && member->rail == rail && member_leads(member) && !run.count++)
+			run.members = member;
 	}
 	return run;
 }
 
+static struct member *with_rank(const struct run *run, size_t rank)
+{
+	return rank < run->count ? &run->members[rank * run->size] : NULL;
+}
+
 static struct member *with_index(const struct run *run, int index)
 {
-	for (size_t i = 0; i < run->count; i++) {
-		if (run->members[i].function->index == index)
-			return &run->members[i];
+	for (size_t i = 0; index >= 0 && i < run->count; i++) {
+		if (with_rank(run, i)->function->index == index)
+			return with_rank(run, i);
 	}
 	return NULL;
 }
@@ -45,10 +51,14 @@ static bool is_spanned(const struct draft *draft, const struct pool *pool, const
 {
 	const struct pool *before = pools_find(draft->in->previous, pool->config->resource_name);
 
-	if (run_of(pool, rail).count)
+	if (run_of(pool, rail).count || pool_gap(pool, rail))
 		return true;
-	return before && strings_have(&before->span, rail->name) &&
-	       lacks_vfs(draft->in->inventory, rail->pf);
+	for_each(plane, rail->planes, rail_width(rail)) {
+		if (before && strings_have(&before->span, rail->name) &&
+		    lacks_vfs(draft->in->inventory, plane->pf))
+			return true;
+	}
+	return false;
 }
 
 static void find_span(struct draft *draft, struct pool *pool)
@@ -68,22 +78,21 @@ static void find_span(struct draft *draft, struct pool *pool)
 static void join_runs(struct draft *draft, struct pool *pool, const struct run *runs,
 		      bool by_number)
 {
-	size_t width = pool->span.count;
+	size_t width = 0;
 
+	for_each(run, runs, pool->span.count)
+		width += run->size;
 	for (size_t rank = 0; rank < runs[0].count; rank++) {
-		int number = runs[0].members[rank].function->index;
+		int number = with_rank(runs, rank)->function->index;
 		struct member *members = arena_new(draft->arena, struct member, width);
 		size_t found = 0;
 
-		for (; found < width; found++) {
-			const struct run *run = &runs[found];
-			const struct member *member = by_number           ? with_index(run, number)
-						      : rank < run->count ? &run->members[rank]
-									  : NULL;
+		for_each(run, runs, pool->span.count) {
+			const struct member *first =
+				by_number ? with_index(run, number) : with_rank(run, rank);
 
-			if (!member || (by_number && number < 0))
-				break;
-			members[found] = *member;
+			for_each(member, first, run->size)
+				members[found++] = *member;
 		}
 		if (found < width)
 			continue;
@@ -160,9 +169,11 @@ void form_units(struct draft *draft, struct pool *pool)
 	} else if (config->allocation == ALLOCATION_BUNDLE) {
 		form_bundles(draft, pool);
 	} else if (!pool_binds_late(pool)) {
-		for (size_t i = 0; i < pool->member_count; i++)
-			add_unit(draft, pool, UNIT_FIXED, pool->members[i].id, &pool->members[i],
-				 1);
+		for_each(member, pool->members, pool->member_count) {
+			if (member_leads(member))
+				add_unit(draft, pool, UNIT_FIXED, member->id, member,
+					 strand_size(member));
+		}
 	}
 }
 
@@ -195,20 +206,28 @@ static void add_reserved_slots(struct draft *draft, struct pool *pool, size_t to
 	}
 }
 
+static bool strand_is_held(const struct draft *draft, const struct member *first)
+{
+	for_each(member, first, strand_size(first)) {
+		const struct allocation *holder =
+			allocations_holder(draft->in->allocations, member->id);
+
+		if (holder && !allocation_is_released(holder))
+			return true;
+	}
+	return false;
+}
+
 void form_slots(struct draft *draft, struct pool *pool)
 {
 	scoped(mem) const struct member **spare = xcalloc(pool->member_count, sizeof(*spare));
 	size_t spare_count = 0, bound = pool->unit_count;
 
 	for (int healthy = 1; healthy >= 0; healthy--) {
-		for (size_t i = 0; i < pool->member_count; i++) {
-			const struct member *member = &pool->members[i];
-			const struct allocation *holder =
-				allocations_holder(draft->in->allocations, member->id);
-
-			if ((member->fault == FAULT_NONE) == healthy &&
-			    (!holder || allocation_is_released(holder)))
-				spare[spare_count++] = member;
+		for_each(member, pool->members, pool->member_count) {
+			if (member_leads(member) && (strand_culprit(member) == NULL) == healthy &&
+			    !strand_is_held(draft, member))
+				spare[spare_count++] = healthy ? member : strand_culprit(member);
 		}
 	}
 	add_reserved_slots(draft, pool, bound + spare_count);

@@ -9,19 +9,17 @@ struct miss {
 	const char *cause;
 };
 
-static bool is_in_scope(const struct pool *pool, const struct rail *only, const struct rail *rail)
+static bool is_in_scope(const struct pool *pool, const struct plane *plane)
 {
-	if (only)
-		return rail == only;
 	return !pool->config->rails.count ||
-	       (rail && strings_have(&pool->config->rails, rail->name));
+	       (plane && strings_have(&pool->config->rails, plane->rail->name));
 }
 
 static const char *name_of(struct draft *draft, const struct function *function,
-			   const struct rail *rail)
+			   const struct plane *plane)
 {
-	return rail ? arena_printf(draft->arena, "%s on rail %s", function->id, rail->name)
-		    : function->id;
+	return plane ? arena_printf(draft->arena, "%s on %s", function->id, plane->title)
+		     : function->id;
 }
 
 /* Whether the pool would take a VF of a PF that has none. No VF has its PF's address or ID. */
@@ -40,7 +38,7 @@ static bool lacks_only_vfs(const struct pool *pool, const struct function *pf)
 }
 
 static void weigh(struct draft *draft, const struct pool *pool, const struct function *function,
-		  const struct rail *rail, struct miss *nearest)
+		  const struct plane *plane, struct miss *nearest)
 {
 	scoped(text) struct text why = { 0 };
 	enum refusal refusal = pool_refusal(draft, pool, function, &why);
@@ -50,7 +48,7 @@ static void weigh(struct draft *draft, const struct pool *pool, const struct fun
 	if (refusal <= nearest->refusal || refusal == REFUSAL_NONE)
 		return;
 
-	const char *name = name_of(draft, function, rail);
+	const char *name = name_of(draft, function, plane);
 
 	nearest->refusal = refusal;
 	nearest->cause =
@@ -60,24 +58,23 @@ static void weigh(struct draft *draft, const struct pool *pool, const struct fun
 			: arena_printf(draft->arena, "%s is left out: %s", name, text_str(&why));
 }
 
-const char *why_no_member(struct draft *draft, struct pool *pool, const struct rail *only)
+static const char *why_none_on(struct draft *draft, struct pool *pool, const struct plane *only)
 {
 	const struct inventory *inventory = draft->in->inventory;
 	struct miss nearest = { .refusal = REFUSAL_KIND };
 
 	if (only && !only->pf)
-		return arena_printf(draft->arena, "rail %s has no PF: %s", only->name,
-				    only->problem);
+		return arena_printf(draft->arena, "%s has no PF: %s", only->title, only->problem);
 	for (int with_rdma = 1; with_rdma >= 0; with_rdma--) {
 		for_each(function, inventory->functions, inventory->function_count) {
 			if ((function->rdma_count > 0) != with_rdma ||
 			    (function->pf && !(pool->config->kinds & 1U << function->kind)))
 				continue;
 
-			const struct rail *rail = rail_in_pool(draft, pool, function);
+			const struct plane *plane = rails_plane_of(draft->in->rails, function);
 
-			if (is_in_scope(pool, only, rail))
-				weigh(draft, pool, function, rail, &nearest);
+			if (only ? plane == only : is_in_scope(pool, plane))
+				weigh(draft, pool, function, plane, &nearest);
 		}
 	}
 	pool->vacancy.lacks_vfs = nearest.refusal == REFUSAL_NO_VFS;
@@ -87,9 +84,19 @@ const char *why_no_member(struct draft *draft, struct pool *pool, const struct r
 	const char *kind = pool->config->mode == POOL_SRIOV ? "VF" : "PF";
 
 	if (only)
-		return arena_printf(draft->arena, "rail %s has no %s", only->name, kind);
+		return arena_printf(draft->arena, "%s has no %s", only->title, kind);
 	return arena_printf(draft->arena, "%s no %s",
 			    pool->config->rails.count ? "its rails have" : "the node has", kind);
+}
+
+const char *why_no_member(struct draft *draft, struct pool *pool, const struct rail *only)
+{
+	const struct plane *gap = pool_gap(pool, only);
+
+	if (gap)
+		return arena_printf(draft->arena, "a unit needs every plane of its rail, and %s",
+				    why_none_on(draft, pool, gap));
+	return why_none_on(draft, pool, only ? only->planes : NULL);
 }
 
 /* Why none of the rails that the pool lists is there, or NULL if one is. */
@@ -102,7 +109,7 @@ static const char *why_no_rail(struct draft *draft, struct pool *pool)
 		return NULL;
 	for (size_t i = names->count; i--;) {
 		rail = rails_find(draft->in->rails, names->items[i]);
-		if (rail && rail->pf)
+		if (rail && rail->planes->pf)
 			return NULL;
 	}
 	return rail ? why_no_member(draft, pool, rail)
@@ -118,6 +125,8 @@ static const char *why_empty(struct draft *draft, struct pool *pool)
 
 	if (no_rail)
 		return no_rail;
+	if (pool->gap_count && !pool->member_count)
+		return why_no_member(draft, pool, NULL);
 	for_each(function, draft->in->inventory->functions, draft->in->inventory->function_count) {
 		if (str_eq(*owner_of(draft, function), pool->config->resource_name))
 			return "pods still hold its functions under an earlier config";
@@ -129,9 +138,9 @@ static bool awaits_vfs(struct draft *draft, const struct pool *pool)
 {
 	const struct rails *rails = draft->in->rails;
 
-	for_each(rail, rails->items, rails->count) {
-		if (pool->config->mode == POOL_SRIOV && is_in_scope(pool, NULL, rail) &&
-		    rail_awaits_vfs(draft->in->inventory, rail))
+	for_each(plane, rails->planes, rails->plane_count) {
+		if (pool->config->mode == POOL_SRIOV && is_in_scope(pool, plane) &&
+		    rail_awaits_vfs(draft->in->inventory, plane->rail))
 			return true;
 	}
 	return false;

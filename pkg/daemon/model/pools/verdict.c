@@ -7,7 +7,7 @@ void take_fault(struct unit *unit, const struct member *member)
 
 	unit->fault = member->fault;
 	unit->culprit = own || !member->function->pf ? member->id : member->function->pf->id;
-	unit->culprit_rail = member->rail;
+	unit->culprit_plane = member->plane;
 }
 
 /* Multus hands out an ID once for each NUMA node that it lists, so never give two. */
@@ -39,7 +39,7 @@ static bool has_stand_in(const struct pool *pool, const struct member *member)
 	for (size_t i = 0; i < pool->member_count; i++) {
 		const struct member *other = &pool->members[i];
 
-		if (other->fault == FAULT_NONE &&
+		if (member_leads(other) && !strand_culprit(other) &&
 		    (any_type || other->function->link_type == member->function->link_type))
 			return true;
 	}
@@ -89,7 +89,7 @@ void judge_units(struct draft *draft, struct pool *pool)
 			unit->numa_node = first_share->numa_node;
 			unit->fault = first_share->fault;
 			unit->culprit = first_share->culprit;
-			unit->culprit_rail = first_share->culprit_rail;
+			unit->culprit_plane = first_share->culprit_plane;
 			continue;
 		}
 		judge_unit(draft, pool, unit);
