@@ -18,7 +18,7 @@ struct netlink {
 	unsigned sequence;
 };
 
-/* protocol is NETLINK_ROUTE or NETLINK_RDMA. */
+/* protocol is NETLINK_ROUTE, NETLINK_RDMA or NETLINK_GENERIC. */
 int netlink_open(struct netlink *netlink, int protocol, struct error *err);
 void drop_netlink(struct netlink *netlink);
 

@@ -68,6 +68,9 @@ int scan_host_use(struct scan *scan, struct netlink *route, struct error *err);
 /* Asks each PF which of its VFs are disabled. Call it once every RDMA device is known. */
 void scan_vf_links(struct scan *scan, struct netlink *route);
 
+/* Call it once every function is known. */
+int scan_eswitches(struct scan *scan, struct netlink *route, struct error *err);
+
 /* Removes the functions that have no id. */
 void inventory_close_gaps(struct inventory *inventory);
 

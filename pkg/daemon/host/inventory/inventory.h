@@ -3,6 +3,7 @@
 
 #include "pkg/base/mem.h"
 #include "pkg/base/text.h"
+#include "pkg/kernel/netlink/devlink.h"
 
 enum link_type { LINK_UNKNOWN, LINK_ETHER, LINK_INFINIBAND };
 
@@ -39,9 +40,34 @@ struct netdev {
 	int port;              /* from 1 */
 	const char *master;    /* the bond, bridge, VRF or switch that it is enslaved to, or NULL */
 	bool master_stands_in; /* that is an Ethernet bond or bridge, which takes its frames */
-	bool admin_down;       /* this and mtu are not read for a VF whose PF is visible */
+	bool admin_down;       /* this and the next two are not read for a VF whose PF is visible */
+	bool no_carrier;
 	int mtu;
 	int index; /* not read for an Ethernet VF whose PF is visible */
+};
+
+struct eswitch_param {
+	const char *name;
+	struct devlink_value value;
+	const struct error *error; /* why it has none */
+};
+
+/* What devlink says of a PF. */
+struct eswitch {
+	const struct error *error; /* why it says nothing */
+	enum eswitch_mode mode;
+	const struct error *mode_error;
+	struct eswitch_param *params; /* those that the scan was asked for */
+	size_t param_count;
+};
+
+/* Begins the alias of a representor that the daemon has set down, so that it outlasts the daemon.
+ */
+#define LOWERED_ALIAS "[no uplink]"
+
+struct representor {
+	struct netdev netdev; /* its name, index and admin_down */
+	bool lowered;
 };
 
 enum function_kind { FUNCTION_PF, FUNCTION_VF, FUNCTION_SF };
@@ -71,6 +97,9 @@ struct function {
 	int pcie_mts; /* the most that its link can carry, over all lanes; 0 if unknown or it has a
 			 pf */
 	const struct dma_function *data_direct; /* only of a PF; or NULL */
+	const struct eswitch *eswitch;          /* only of a PF; NULL unless it was asked for */
+	const struct representor *representor;  /* likewise, of a switchdev PF's VF */
+	const char *setup_failure; /* why the daemon's last change to this PF failed, or NULL */
 	bool switchdev;
 	bool no_fabric; /* it leads to no network: an InfiniBand function that manages NVSwitches */
 	bool link_disabled;   /* a VF whose PF has it at link state "disable" */
@@ -115,16 +144,19 @@ struct inventory {
 	size_t function_count;
 	struct gpu *gpus; /* in address order, which is also the order of GPU indexes */
 	size_t gpu_count;
-	bool netns_exclusive; /* the RDMA namespace mode */
-	bool has_uverbs;      /* the ib_uverbs module is loaded */
-	bool has_rdma_cm;     /* /dev/infiniband/rdma_cm exists */
-	bool has_vhost_net;   /* /dev/vhost-net and /dev/net/tun both exist */
+	const struct bridges *bridges; /* no scan reads them, so that none waits; or NULL */
+	bool netns_exclusive;          /* the RDMA namespace mode */
+	bool has_uverbs;               /* the ib_uverbs module is loaded */
+	bool has_rdma_cm;              /* /dev/infiniband/rdma_cm exists */
+	bool has_vhost_net;            /* /dev/vhost-net and /dev/net/tun both exist */
 };
 
 /* What a scan can do without, because it costs a call to the firmware for each VF. */
 struct scan_extras {
 	bool vf_pkeys;
-	bool vf_links; /* link_disabled, and the port states of InfiniBand VFs */
+	bool vf_links;  /* link_disabled, and the port states of InfiniBand VFs */
+	bool eswitches; /* with representors */
+	struct strings devlink_params;
 };
 
 /*
@@ -134,7 +166,7 @@ struct scan_extras {
  */
 int inventory_scan(const char *host_root, struct inventory **out, struct error *err);
 
-/* The same, with only the chosen extras. */
+/* The same with the chosen extras, in place of vf_pkeys and vf_links. */
 int inventory_scan_with(const char *host_root, struct scan_extras extras, struct inventory **out,
 			struct error *err);
 

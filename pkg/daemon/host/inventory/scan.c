@@ -98,6 +98,8 @@ static int scan_links(struct scan *scan, struct error *err)
 	scan_software_rdma(scan);
 	if (netlink_open(&route, NETLINK_ROUTE, err) < 0 || scan_host_use(scan, &route, err) < 0)
 		return err->code;
+	if (scan->extras.eswitches && scan_eswitches(scan, &route, err) < 0)
+		return err->code;
 	if (scan->extras.vf_links)
 		scan_vf_links(scan, &route);
 	return check_shortage(sysfs_take_shortage(), err);
@@ -147,5 +149,6 @@ int inventory_scan_with(const char *host_root, struct scan_extras extras, struct
 
 int inventory_scan(const char *host_root, struct inventory **out, struct error *err)
 {
-	return inventory_scan_with(host_root, (struct scan_extras){ true, true }, out, err);
+	return inventory_scan_with(
+		host_root, (struct scan_extras){ .vf_pkeys = true, .vf_links = true }, out, err);
 }

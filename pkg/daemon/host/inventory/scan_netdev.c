@@ -30,6 +30,7 @@ static bool read_netdev(int netdev, struct function *function, struct netdev *ou
 	out->index = sysfs_number(netdev, "ifindex", 10, 0);
 	if (!function->pf) {
 		out->admin_down = !(sysfs_number(netdev, "flags", 16, IFF_UP) & IFF_UP);
+		out->no_carrier = out->admin_down || !sysfs_number(netdev, "carrier", 10, 1);
 		out->mtu = sysfs_number(netdev, "mtu", 10, 0);
 	}
 	return true;
