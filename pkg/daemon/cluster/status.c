@@ -28,7 +28,8 @@ static void describe_pf(const struct view *view, const struct rail *rail, struct
 	if (port && port->rate_mbps)
 		json_put_int(entry, "rateMbps", port->rate_mbps);
 	json_put_int(entry, "vfs", rail->pf->num_vfs);
-	json_put_brief(entry, "vfsReason", rail_vfs_obstacle(view->inventory, rail, arena));
+	json_put_brief(entry, "vfsReason",
+		       plane_vfs_obstacle(view->inventory, rail->planes, arena));
 }
 
 /* A rail whose driver is gone keeps the link type that it had. */

@@ -113,12 +113,12 @@ static bool report_vf_count(struct exam *exam, const struct rail *rail)
 			      "(\"mstconfig -d %s set SRIOV_EN=1 NUM_OF_VFS=%d\") and reboot",
 			      pf->pci_address, wanted),
 		       "\"numVfs\" is %d, but the adapter allows %d", wanted, pf->total_vfs);
-	else if (rail_awaits_resize(exam->inventory, rail))
+	else if (plane_awaits_resize(exam->inventory, rail->planes))
 		report(exam, FINDING_WARN,
 		       "let the pods that hold its VFs end; the daemon's log says if anything else "
 		       "is in the way",
 		       "\"numVfs\" is %d, but %s", wanted,
-		       rail_vfs_obstacle(exam->inventory, rail, exam->scratch));
+		       plane_vfs_obstacle(exam->inventory, rail->planes, exam->scratch));
 	else if (wanted && wanted != pf->num_vfs)
 		report(exam, FINDING_WARN,
 		       pf->num_vfs ? phrase(exam,

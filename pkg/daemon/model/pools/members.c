@@ -78,7 +78,7 @@ static enum fault member_fault(const struct draft *draft, const struct pool *poo
 		return FAULT_NO_RDMA;
 	/* Held VFs too, or the kubelet would pass each one straight on to the next pod. */
 	if (function->kind == FUNCTION_VF && member->plane && member->plane->pf == pf &&
-	    rail_awaits_resize(draft->in->inventory, member->rail))
+	    plane_awaits_resize(draft->in->inventory, member->plane))
 		return FAULT_RESIZING;
 	if (function->being_prepared)
 		return FAULT_BEING_PREPARED;

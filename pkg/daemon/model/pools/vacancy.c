@@ -140,7 +140,7 @@ static bool awaits_vfs(struct draft *draft, const struct pool *pool)
 
 	for_each(plane, rails->planes, rails->plane_count) {
 		if (pool->config->mode == POOL_SRIOV && is_in_scope(pool, plane) &&
-		    rail_awaits_vfs(draft->in->inventory, plane->rail))
+		    plane_awaits_vfs(draft->in->inventory, plane))
 			return true;
 	}
 	return false;

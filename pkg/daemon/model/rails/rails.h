@@ -141,15 +141,15 @@ const struct rail *rails_of(const struct rails *rails, const struct function *fu
 /* Whether VFs would destroy a hardware bond that the PF is in. */
 bool bond_forbids_vfs(const struct inventory *inventory, const struct function *pf);
 
-/* Why the "numVfs" of a rail that has its PF is not applied, in the arena; or NULL. */
-const char *rail_vfs_obstacle(const struct inventory *inventory, const struct rail *rail,
-			      struct arena *arena);
+/* Why the "numVfs" of a plane that has its PF is not applied, in the arena; or NULL. */
+const char *plane_vfs_obstacle(const struct inventory *inventory, const struct plane *plane,
+			       struct arena *arena);
 
-/* Whether the rail policy has still to create the rail's VFs, and nothing is in its way. */
-bool rail_awaits_vfs(const struct inventory *inventory, const struct rail *rail);
+/* Whether the rail policy has still to create the plane's VFs, and nothing is in its way. */
+bool plane_awaits_vfs(const struct inventory *inventory, const struct plane *plane);
 
-/* Whether it will replace the rail's VFs with another number of them, once none is in use. */
-bool rail_awaits_resize(const struct inventory *inventory, const struct rail *rail);
+/* Whether it will replace the plane's VFs with another number of them, once none is in use. */
+bool plane_awaits_resize(const struct inventory *inventory, const struct plane *plane);
 
 /* Whether the GPU is one of the rail's. A GPU can have any number of rails. rail may be NULL. */
 bool rail_serves(const struct rail *rail, const struct gpu *gpu);

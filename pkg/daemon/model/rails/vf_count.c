@@ -1,10 +1,10 @@
-/* What a rail's "numVfs" and "resize" ask of its PF. */
+/* What a rail's "numVfs" and "resize" ask of each of its PFs. */
 #include "pkg/daemon/model/rails/rails.h"
 
-static bool count_differs(const struct rail *rail)
+static bool count_differs(const struct plane *plane)
 {
-	return rail->pf && rail->setup && rail->setup->num_vfs &&
-	       rail->setup->num_vfs != rail->pf->num_vfs;
+	return plane->pf && plane->setup && plane->setup->num_vfs &&
+	       plane->setup->num_vfs != plane->pf->num_vfs;
 }
 
 /* mlx5 removes the bond's RDMA device for VFs, and in legacy mode does not form it again. */
@@ -13,21 +13,21 @@ bool bond_forbids_vfs(const struct inventory *inventory, const struct function *
 	return !pf->switchdev && function_in_hardware_bond(inventory, pf);
 }
 
-static bool can_make_vfs(const struct inventory *inventory, const struct rail *rail)
+static bool can_make_vfs(const struct inventory *inventory, const struct plane *plane)
 {
-	return count_differs(rail) && rail->setup->num_vfs <= rail->pf->total_vfs &&
-	       !rail->pf->netdev_recalled && !bond_forbids_vfs(inventory, rail->pf);
+	return count_differs(plane) && plane->setup->num_vfs <= plane->pf->total_vfs &&
+	       !plane->pf->netdev_recalled && !bond_forbids_vfs(inventory, plane->pf);
 }
 
-bool rail_awaits_vfs(const struct inventory *inventory, const struct rail *rail)
+bool plane_awaits_vfs(const struct inventory *inventory, const struct plane *plane)
 {
-	return can_make_vfs(inventory, rail) && !rail->pf->num_vfs;
+	return can_make_vfs(inventory, plane) && !plane->pf->num_vfs;
 }
 
-bool rail_awaits_resize(const struct inventory *inventory, const struct rail *rail)
+bool plane_awaits_resize(const struct inventory *inventory, const struct plane *plane)
 {
-	return rail->setup && rail->setup->resize_when_idle && can_make_vfs(inventory, rail) &&
-	       rail->pf->num_vfs;
+	return plane->setup && plane->rail->setup->resize_when_idle &&
+	       can_make_vfs(inventory, plane) && plane->pf->num_vfs;
 }
 
 /* No pod's end will free such a VF, so an administrator has to hear of it. */
@@ -45,14 +45,14 @@ static const char *use_by_host(const struct inventory *inventory, const struct f
 	return "";
 }
 
-const char *rail_vfs_obstacle(const struct inventory *inventory, const struct rail *rail,
-			      struct arena *arena)
+const char *plane_vfs_obstacle(const struct inventory *inventory, const struct plane *plane,
+			       struct arena *arena)
 {
-	const struct function *pf = rail->pf;
+	const struct function *pf = plane->pf;
 
-	if (!count_differs(rail))
+	if (!count_differs(plane))
 		return NULL;
-	if (rail->setup->num_vfs > pf->total_vfs)
+	if (plane->setup->num_vfs > pf->total_vfs)
 		return arena_printf(
 			arena, "the firmware of %s allows %d; change that with the vendor's tools",
 			pf->id, pf->total_vfs);
@@ -64,7 +64,7 @@ const char *rail_vfs_obstacle(const struct inventory *inventory, const struct ra
 			pf->id);
 	if (!pf->num_vfs)
 		return NULL;
-	if (rail->setup->resize_when_idle)
+	if (plane->rail->setup->resize_when_idle)
 		return arena_printf(
 			arena, "%s has %d VFs, which are withdrawn and wait until none is in use%s",
 			pf->id, pf->num_vfs, use_by_host(inventory, pf, arena));

@@ -145,9 +145,9 @@ static void note_needs(struct planner *planner)
 {
 	const struct view *view = planner->in->view;
 
-	for_each(rail, view->rails.items, view->rails.count) {
-		if (rail->setup && rail->pf)
-			need_of(planner, rail->pf)->listed = true;
+	for_each(plane, view->rails.planes, view->rails.plane_count) {
+		if (plane->setup && plane->pf)
+			need_of(planner, plane->pf)->listed = true;
 	}
 	for_each(pool, view->pools.items, view->pools.count) {
 		for (size_t i = 0; i < pool->member_count; i++)
@@ -160,15 +160,16 @@ static void plan_rail_links(struct planner *planner, const struct function *pf)
 	const struct rails *rails = &planner->in->view->rails;
 
 	/* The two ports of one function can be two rails. */
-	for_each(rail, rails->items, rails->count) {
-		const struct netdev *netdev = netdev_on_host(pf, rail->port);
+	for_each(plane, rails->planes, rails->plane_count) {
+		const struct netdev *netdev = netdev_on_host(pf, plane->port);
 
-		if (rail->pf != pf || !rail->setup || !netdev)
+		if (plane->pf != pf || !plane->setup || !netdev)
 			continue;
 		want(planner, (struct setup_step){ .kind = STEP_UP }, netdev, false);
-		if (rail->setup->mtu)
+		if (plane->rail->setup->mtu)
 			want(planner,
-			     (struct setup_step){ .kind = STEP_MTU, .number = rail->setup->mtu },
+			     (struct setup_step){ .kind = STEP_MTU,
+						  .number = plane->rail->setup->mtu },
 			     netdev, false);
 	}
 }
@@ -193,18 +194,18 @@ static bool plan_vf_count(struct planner *planner, const struct function *pf)
 {
 	const struct rails *rails = &planner->in->view->rails;
 
-	for_each(rail, rails->items, rails->count) {
-		if (rail->pf != pf)
+	for_each(plane, rails->planes, rails->plane_count) {
+		if (plane->pf != pf)
 			continue;
 
-		const struct netdev *netdev = netdev_on_host(pf, rail->port);
-		const bool resizes = rail_awaits_resize(planner->inventory, rail);
+		const struct netdev *netdev = netdev_on_host(pf, plane->port);
+		const bool resizes = plane_awaits_resize(planner->inventory, plane);
 
-		if (!rail_awaits_vfs(planner->inventory, rail) &&
+		if (!plane_awaits_vfs(planner->inventory, plane) &&
 		    !(resizes && all_vfs_idle(planner, pf)))
 			continue;
 
-		const int count = rail->setup->num_vfs;
+		const int count = plane->setup->num_vfs;
 
 		if (resizes)
 			want(planner,

@@ -57,7 +57,7 @@ static void notice_rail(const struct inventory *inventory, const struct rail *ra
 	notices_add(out, LEVEL_INFO, "rail %s is port %d of %s%s%s", rail->name, rail->port, pf->id,
 		    rail->tie ? "; " : "", str_or(rail->tie, ""));
 
-	const char *obstacle = rail_vfs_obstacle(inventory, rail, &out->arena);
+	const char *obstacle = plane_vfs_obstacle(inventory, rail->planes, &out->arena);
 
 	if (obstacle)
 		notices_add(out, LEVEL_WARNING, "rail %s: \"numVfs\" is %d, but %s", rail->name,
