@@ -14,7 +14,8 @@ network:  # only at the top level
   units: {oneOf: [one, all]}
   resourceName: &text {kind: string}
   daemonSocket: *text
-  rails: {keys: [rail, link], list: 32}
+  socket_file: {pattern: '(?-i)(unix:)?/.+', expected: an absolute path}
+  rails: {keys: [rail, link], list: 40}
   logLevel: {oneOf: [error, warning, info, debug]}
   logFile: *text
   capabilities: &object {kind: map}
@@ -25,6 +26,7 @@ network:  # only at the top level
 
 rail:
   rail: {pattern: '[a-z0-9][a-z0-9_.-]*', expected: a rail's name, required: true}
+  plane: {max: 3}
 
 link:  # at the top level, or for one rail
   deviceID: *text
@@ -58,6 +60,14 @@ link:  # at the top level, or for one rail
   gateway: {check: Address, list: 2, orOne: true}
   routes: {keys: [route], list: 64}
   sysctl: {check: Sysctl}
+  bridge: {pattern: '[a-z0-9_.-]{1,15}', expected: "a bridge's name of up to 15 characters"}
+  interface_type: *text
+  trunk: {keys: [trunk], list: 64}
+
+trunk:
+  id: &vlanId {max: 4095}
+  minID: *vlanId
+  maxID: *vlanId
 
 rdmaQoS:
   tos: *byte

@@ -5,7 +5,7 @@
 {{- $byRail := .spec.railSubnets | default dict -}}
 {{- $entries := dict -}}
 {{- range .config.rails -}}
-  {{- $_ := set $entries .rail . -}}
+  {{- $_ := set $entries (include "rdma.linkName" .) . -}}
 {{- end -}}
 {{- if and (hasKey .config "ipam") (or .spec.subnet $byRail) -}}
   {{- fail (printf "%s: give subnet or an ipam, not both" .where) -}}
@@ -13,12 +13,14 @@
 {{- if and .spec.routed (not (or .spec.subnet $byRail)) -}}
   {{- fail (printf "%s: routed goes with subnet or railSubnets. An ipam of your own takes that key itself." .where) -}}
 {{- end -}}
-{{- range $rail, $_ := $byRail -}}
+{{- range $link, $_ := $byRail -}}
+  {{- $rail := splitList "/" $link | first -}}
   {{- if and $.pool.rails (not (has $rail $.pool.rails)) -}}
     {{- fail (printf "%s: railSubnets names rail %q, which is not among the pool's rails" $.where $rail) -}}
-  {{- else if hasKey (get $entries $rail | default dict) "ipam" -}}
-    {{- fail (printf "%s: give rail %q a subnet or an ipam, not both" $.where $rail) -}}
+  {{- else if hasKey (get $entries $link | default dict) "ipam" -}}
+    {{- fail (printf "%s: give rail %q a subnet or an ipam, not both" $.where $link) -}}
   {{- end -}}
+  {{- include "rdma.checkPlaneExists" (list $.model (printf "%s: railSubnets" $.where) $link) -}}
 {{- end -}}
 {{- range prepend (.config.rails | default list) .config -}}
   {{- if eq (dig "ipam" "type" "" .) "rdma-cni" -}}
@@ -33,40 +35,77 @@
 {{- end -}}
 {{- if or $byRail (and .spec.subnet .pool.rails) -}}
   {{- $places := include "rdma.railPlaces" . | fromJson -}}
-  {{- $rails := list -}}
-  {{- range $rail := .pool.rails | default (concat (keys $byRail) (keys $entries) | uniq | sortAlpha) -}}
-    {{- $entry := get $entries $rail | default (dict "rail" $rail) -}}
-    {{- $where := printf "%s, rail %s" $.where $rail -}}
-    {{- if hasKey $byRail $rail -}}
-      {{- $_ := set $entry "ipam" (include "rdma.ipam" (list $ $where (get $byRail $rail) 0) | fromJson) -}}
-    {{- else if and (hasKey $places $rail) (not (hasKey $entry "ipam")) -}}
-      {{- $_ := set $entry "ipam" (include "rdma.ipam" (list $ $where $.spec.subnet (get $places $rail)) | fromJson) -}}
-    {{- end -}}
-    {{- $rails = append $rails $entry -}}
+  {{- $named := list -}}
+  {{- range concat (keys $byRail) (keys $entries) -}}
+    {{- $named = append $named (splitList "/" . | first) -}}
   {{- end -}}
-  {{- $_ := set .config "rails" $rails -}}
+  {{- $_ := set .config "rails" list -}}
+  {{- range .pool.rails | default (uniq $named | sortAlpha) -}}
+    {{- include "rdma.addRail" (dict "network" $ "rail" . "entries" $entries "places" $places) -}}
+  {{- end -}}
 {{- end -}}
 {{- include "rdma.checkAddressed" . -}}
 {{- include "rdma.noteBlocks" . -}}
 {{- end -}}
 
-{{/* Fails for a network that leaves a rail without addresses, and may not mean to. */}}
+{{/* (dict network rail entries places): appends the entries of a rail and of its planes to the config. */}}
+{{- define "rdma.addRail" -}}
+{{- $network := .network -}}
+{{- $byRail := $network.spec.railSubnets | default dict -}}
+{{- $planes := dig .rail 0 $network.model.planes | int -}}
+{{- $where := printf "%s, rail %s" $network.where .rail -}}
+{{- $entry := get .entries .rail | default (dict "rail" .rail) -}}
+{{- $subnet := list -}}
+{{- if hasKey $byRail .rail -}}
+  {{- $subnet = list (get $byRail .rail) 0 -}}
+{{- else if and (hasKey .places .rail) (not (hasKey $entry "ipam")) -}}
+  {{- $subnet = list $network.spec.subnet (get .places .rail) -}}
+{{- end -}}
+{{- if and $subnet (not $planes) -}}
+  {{- $_ := set $entry "ipam" (include "rdma.ipam" (concat (list $network $where) $subnet) | fromJson) -}}
+{{- end -}}
+{{- $added := ternary (list $entry) list (or (not $planes) (gt (len $entry) 1)) -}}
+{{- range $plane := until (max $planes 1 | int) -}}
+  {{- $link := printf "%s/%d" $.rail $plane -}}
+  {{- $where := printf "%s, plane %d" $where $plane -}}
+  {{- $entry := get $.entries $link | default (dict "rail" $.rail "plane" $plane) -}}
+  {{- $own := get $byRail $link -}}
+  {{- if and $planes $subnet (not $own) (not (hasKey $entry "ipam")) -}}
+    {{- $own = include "rdma.planeRanges" (concat (list $where) $subnet (list $plane)) | fromJsonArray -}}
+  {{- end -}}
+  {{- with $own -}}
+    {{- $_ := set $entry "ipam" (include "rdma.ipam" (list $network $where . 0) | fromJson) -}}
+  {{- end -}}
+  {{- if gt (len $entry) 2 -}}
+    {{- $added = append $added $entry -}}
+  {{- end -}}
+{{- end -}}
+{{- $_ := set $network.config "rails" (concat $network.config.rails $added) -}}
+{{- end -}}
+
+{{/* Fails for a network that leaves a link without addresses of its own, and may not mean to. */}}
 {{- define "rdma.checkAddressed" -}}
-{{- if not (hasKey .config "ipam") -}}
-  {{- if not .config.rails -}}
-    {{- fail (printf "%s: its network needs a subnet or an ipam (\"ipam: {}\" for no addresses)" .where) -}}
+{{- $all := .pool.rails | default list -}}
+{{- $addressed := list -}}
+{{- range .config.rails -}}
+  {{- $all = append $all .rail -}}
+  {{- if hasKey . "ipam" -}}
+    {{- $addressed = append $addressed (include "rdma.linkName" .) -}}
   {{- end -}}
-  {{- $all := .pool.rails | default list -}}
-  {{- $addressed := list -}}
-  {{- range .config.rails -}}
-    {{- $all = append $all .rail -}}
-    {{- if hasKey . "ipam" -}}
-      {{- $addressed = append $addressed .rail -}}
-    {{- end -}}
-  {{- end -}}
-  {{- range $all -}}
-    {{- if and $addressed (not (has . $addressed)) -}}
-      {{- fail (printf "%s: rail %q needs a subnet or an ipam, as rail %q has (\"ipam: {}\" for no addresses)" $.where . (first $addressed)) -}}
+{{- end -}}
+{{- if not (or (hasKey .config "ipam") .config.rails) -}}
+  {{- fail (printf "%s: its network needs a subnet or an ipam (\"ipam: {}\" for no addresses)" .where) -}}
+{{- end -}}
+{{- $sharesGateway := and .spec.routed (hasKey .config "ipam") -}}
+{{- range $rail := ternary (keys .model.planes | sortAlpha) $all $sharesGateway -}}
+  {{- $planes := dig $rail 1 $.model.planes | int -}}
+  {{- range until $planes -}}
+    {{- $link := printf "%s/%d" $rail . -}}
+    {{- if or (has $rail $addressed) (has $link $addressed) -}}
+    {{- else if $sharesGateway -}}
+      {{- fail (printf "%s: each plane of rail %q needs a routed subnet of its own; list the pool's rails" $.where $rail) -}}
+    {{- else if and $addressed (not (hasKey $.config "ipam")) -}}
+      {{- fail (printf "%s: rail %q needs a subnet or an ipam, as rail %q has (\"ipam: {}\" for no addresses)" $.where (ternary $rail $link (eq $planes 1)) (first $addressed)) -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}

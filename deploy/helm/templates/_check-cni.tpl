@@ -1,24 +1,27 @@
 {{/* Checks a network's keys by the tables of cni-keys.yaml, so that a mistake does not wait for a pod. */}}
 
-{{/* (dict root where pool config). Like "rdma.checkKeys", it tidies the config. */}}
+{{/* (dict root model where pool config). Like "rdma.checkKeys", it tidies the config. */}}
 {{- define "rdma.checkCniConfig" -}}
 {{- $config := .config -}}
 {{- include "rdma.checkKeys" (list .root .where $config (list "network" "link")) -}}
-{{- $names := list -}}
+{{- $entries := dict -}}
 {{- range $config.rails -}}
   {{- $name := include "rdma.railName" .rail -}}
+  {{- $link := include "rdma.linkName" . -}}
   {{- if and $.pool.rails (not (has $name $.pool.rails)) -}}
     {{- fail (printf "%s: its network names rail %q, which is not among the pool's rails" $.where $name) -}}
-  {{- else if has $name $names -}}
-    {{- fail (printf "%s: its network names rail %q twice" $.where $name) -}}
+  {{- else if hasKey $entries $link -}}
+    {{- fail (printf "%s: its network names rail %q twice" $.where $link) -}}
   {{- end -}}
-  {{- $names = append $names $name -}}
-  {{- $_ := set . "rail" $name -}}
+  {{- include "rdma.checkPlaneExists" (list $.model (printf "%s: its network" $.where) $link) -}}
+  {{- $_ := set $entries $link (set . "rail" $name) -}}
 {{- end -}}
 {{- range $config.rails | default (list dict) -}}
   {{- $link := omit $config "rails" "ipam" -}}
-  {{- range $key, $value := . -}}
-    {{- $_ := set $link $key $value -}}
+  {{- range list (dig (toString .rail) dict $entries) . -}}
+    {{- range $key, $value := . -}}
+      {{- $_ := set $link $key $value -}}
+    {{- end -}}
   {{- end -}}
   {{- include "rdma.checkLink" (list $.where $.pool.mode $link) -}}
 {{- end -}}

@@ -43,23 +43,56 @@ the pools fit together. A file that the daemon would refuse must not reach the n
 {{/* (list where rails) */}}
 {{- define "rdma.checkRails" -}}
 {{- $where := first . -}}
-{{- $selectorsOf := dict -}}
+{{- $names := list -}}
+{{- $ownerOf := dict -}}
 {{- range $rail := last . -}}
   {{- $name := include "rdma.railName" .name -}}
-  {{- range $other, $selectors := $selectorsOf -}}
-    {{- if eq $other $name -}}
-      {{- fail (printf "%s: %q is named twice" $where $name) -}}
-    {{- else if deepEqual $selectors $rail.selectors -}}
-      {{- fail (printf "%s: %q and %q select the same PF" $where $other $name) -}}
+  {{- if has $name $names -}}
+    {{- fail (printf "%s: %q is named twice" $where $name) -}}
+  {{- else if and .planes (hasKey . "selectors") -}}
+    {{- fail (printf "%s: %q has both selectors and planes; give each plane its own selectors" $where $name) -}}
+  {{- end -}}
+  {{- $names = append $names $name -}}
+  {{- range $plane, $pf := .planes | default (list .) -}}
+    {{- $owner := ternary (printf "plane %d of %q" $plane $name) (quote $name) (hasKey $rail "planes") -}}
+    {{- range ternary .selectors (list (.selectors | default dict)) (kindIs "slice" .selectors) | default (list dict) -}}
+      {{- if not (omit . "isRdma" "needVhostNet" | values | compact) -}}
+        {{- fail (printf "%s: %s needs selectors that choose its PF, such as {pfNames: [ens1f0np0]}" $where $owner) -}}
+      {{- end -}}
+    {{- end -}}
+    {{- with get $ownerOf (toJson .selectors) -}}
+      {{- fail (printf "%s: %s and %s select the same PF" $where . $owner) -}}
+    {{- end -}}
+    {{- $_ := set $ownerOf (toJson .selectors) $owner -}}
+    {{- include "rdma.checkSelectors" (list (printf "%s: %s" $where $owner) .selectors "a rail") -}}
+  {{- end -}}
+{{- end -}}
+{{- include "rdma.checkBridges" . -}}
+{{- end -}}
+
+{{/* (list where rails). With several software planes, each has a bridge <name>p<plane>. */}}
+{{- define "rdma.checkBridges" -}}
+{{- $railOf := dict -}}
+{{- range $rail := last . -}}
+  {{- with .bridge -}}
+    {{- $name := include "rdma.railName" $rail.name -}}
+    {{- $where := printf "%s: %q: bridge" (first $) $name -}}
+    {{- if eq (toString $rail.eswitch) "legacy" -}}
+      {{- fail (printf "%s: with \"eswitch: legacy\", VFs have no representors to put on it; use switchdev" $where) -}}
+    {{- else if eq .name "br-xplane" -}}
+      {{- fail (printf "%s: br-xplane belongs to NVIDIA's own service; name the rail's bridge" $where) -}}
+    {{- end -}}
+    {{- $count := ternary 1 (len ($rail.planes | default (list 1))) (eq (toString $rail.multiplane) "hardware") -}}
+    {{- range until $count -}}
+      {{- $bridge := ternary $rail.bridge.name (printf "%sp%d" $rail.bridge.name .) (eq $count 1) -}}
+      {{- if gt (len $bridge) 15 -}}
+        {{- fail (printf "%s: the first plane's, %s, would be longer than 15 characters; use at most 13" $where $bridge) -}}
+      {{- else if hasKey $railOf $bridge -}}
+        {{- fail (printf "%s: rail %q has %s already, and a bridge has one uplink" $where (get $railOf $bridge) $bridge) -}}
+      {{- end -}}
+      {{- $_ := set $railOf $bridge $name -}}
     {{- end -}}
   {{- end -}}
-  {{- $_ := set $selectorsOf $name .selectors -}}
-  {{- range ternary .selectors (list .selectors) (kindIs "slice" .selectors) | default (list dict) -}}
-    {{- if not (omit . "isRdma" "needVhostNet" | values | compact) -}}
-      {{- fail (printf "%s: %q needs selectors that choose its PF, such as {pfNames: [ens1f0np0]}" $where $name) -}}
-    {{- end -}}
-  {{- end -}}
-  {{- include "rdma.checkSelectors" (list (printf "%s: %q" $where $name) .selectors "a rail") -}}
 {{- end -}}
 {{- end -}}
 
@@ -104,6 +137,8 @@ the pools fit together. A file that the daemon would refuse must not reach the n
   {{- $problem = printf "rails: one of %s is named twice" (join ", " $rails) -}}
 {{- else if and $pool.rdmaHcaMax (not $shared) -}}
   {{- $problem = printf "rdmaHcaMax counts a shared pool's slots, but mode is %s" $pool.mode -}}
+{{- else if and $pool.deviceClass (ne (toString $pool.api) "dra") -}}
+  {{- $problem = "deviceClass needs \"api: dra\"" -}}
 {{- else if and $pool.strict (ne $allocation "gpu") -}}
   {{- $problem = "strict needs \"allocation: gpu\"" -}}
 {{- else if and $shared (not (has $allocation (list "spread" "gpu"))) -}}

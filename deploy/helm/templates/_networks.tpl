@@ -39,7 +39,14 @@
 {{- $config := .config -}}
 {{- include "rdma.checkCniConfig" . -}}
 {{- include "rdma.addAddresses" . -}}
+{{- $limit := int .root.cniKeys.network.rails.list -}}
+{{- if gt (len ($config.rails | default list)) $limit -}}
+  {{- fail (printf "%s: its rails and their planes need %d entries, and a network has at most %d" .where (len $config.rails) $limit) -}}
+{{- end -}}
 {{- $_ := merge $config (dict "cniVersion" "0.3.1" "name" .name "type" "rdma-cni") -}}
+{{- if ne (include "rdma.ovsDir" .root) "/var/run/openvswitch" -}}
+  {{- $_ := merge $config (dict "socket_file" (printf "%s/db.sock" (include "rdma.ovsDir" .root))) -}}
+{{- end -}}
 {{- if .multus -}}
   {{- $_ := set $config "resourceName" .pool.resourceName -}}
   {{- $_ := merge $config (dict "units" "all" "capabilities" (dict "CNIDeviceInfoFile" true)) -}}

@@ -26,6 +26,10 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end -}}
 {{- end -}}
 
+{{- define "rdma.ovsDir" -}}
+{{ dig "openvswitch" "runDir" "/var/run/openvswitch" .Values.AsMap | clean }}
+{{- end -}}
+
 {{- define "rdma.nodePod" -}}
 hostNetwork: true
 automountServiceAccountToken: false

@@ -27,6 +27,7 @@ As JSON, worked out once:
   {{- include "rdma.checkValues" .Values -}}
   {{- $installed := include "rdma.installed" . | fromJson -}}
   {{- $model := dict "pools" list "networks" dict "networksOf" dict "classes" dict "warnings" list "sizes" dict "railOrder" dict "subnets" list "blocks" dict "installed" $installed -}}
+  {{- $_ := set $model "planes" (include "rdma.planeCounts" .Values.AsMap | fromJson) -}}
   {{- $_ := set $model "ipamType" (include "rdma.ipamType" (dict "root" . "installed" $installed)) -}}
   {{- range deepCopy .Values.pools | default (include "rdma.defaultPools" . | fromJsonArray) -}}
     {{- include "rdma.addPool" (dict "root" $ "model" $model "pool" .) -}}
@@ -35,7 +36,7 @@ As JSON, worked out once:
     {{- fail "pools: each is optional and needs a rail that is not listed" -}}
   {{- end -}}
   {{- include "rdma.checkBlocksApart" $model.blocks -}}
-  {{- $_ := set . "model" (omit $model "subnets" "blocks" "installed" | toJson) -}}
+  {{- $_ := set . "model" (omit $model "subnets" "blocks" "installed" "planes" | toJson) -}}
 {{- end -}}
 {{- .model -}}
 {{- end -}}

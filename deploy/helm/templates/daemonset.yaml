@@ -8,6 +8,10 @@
 {{- end }}
 {{- range include "rdma.groups" . | fromJsonArray }}
 {{- $name := list (include "rdma.name" $) .name | compact | join "-" }}
+{{- $bridges := false }}
+{{- range .rails }}
+{{- $bridges = or $bridges .bridge }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -158,6 +162,9 @@ spec:
             {{- if $nri }}
             - {name: nri, mountPath: /var/run/nri, readOnly: true}
             {{- end }}
+            {{- if $bridges }}
+            - {name: openvswitch, mountPath: /var/run/openvswitch, readOnly: true}
+            {{- end }}
             {{- if $clusterApi }}
             - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
             {{- end }}
@@ -203,6 +210,11 @@ spec:
         {{- /* The folder, because the runtime makes its socket anew when it restarts. */}}
         - name: nri
           hostPath: {path: /var/run/nri, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if $bridges }}
+        {{- /* So does Open vSwitch. */}}
+        - name: openvswitch
+          hostPath: {path: {{ include "rdma.ovsDir" $ | quote }}, type: DirectoryOrCreate}
         {{- end }}
         {{- if $clusterApi }}
         {{- /* Not automountServiceAccountToken, which would give it to the installers too. */}}

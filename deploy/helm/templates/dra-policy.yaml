@@ -23,6 +23,13 @@ spec:
       expression: >-
         variables.resource != "resourceslices" || variables.versions.all(o,
           o.spec.driver == "rdma.internal" && o.spec.?nodeName.orValue("") == variables.node)
+    # Slices that share a pool's name outdate one another. A daemon shortens a very long node name.
+    - messageExpression: '"the name of a slice''s pool must start with " + variables.node + "/"'
+      reason: Forbidden
+      expression: >-
+        variables.resource != "resourceslices" || object == null ||
+        object.spec.pool.name.startsWith(size(variables.node) <= 140 ? variables.node + "/" :
+          variables.node.substring(0, 140).replace(".", "-"))
     - message: the daemon's slices must be owned by its Node alone, and have no finalizers
       reason: Forbidden
       expression: >-
