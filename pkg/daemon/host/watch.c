@@ -2,15 +2,15 @@
 
 #include <errno.h>
 #include <linux/rtnetlink.h>
-#include <netlink/msg.h>
-#include <netlink/socket.h>
 #include <string.h>
 #include <sys/inotify.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "pkg/base/file.h"
 #include "pkg/base/log.h"
+#include "pkg/daemon/host/link_events.h"
 
 /* A storm of events must not keep the loop from the kubelet's calls. */
 enum { READS_PER_TURN = 256, BUFFER_BYTES = 16384 };
@@ -25,50 +25,43 @@ struct watch {
 	struct stat config_status;
 	int inotify;
 	int nodes_watch;
+	struct link_events links;
 };
 
-static bool uevent_matters(const char *bytes, size_t len)
+static const char *uevent_field(const char *bytes, size_t len, const char *start)
+{
+	for (const char *field = bytes; field < bytes + len; field += strlen(field) + 1) {
+		if (str_after(field, start))
+			return str_after(field, start);
+	}
+	return NULL;
+}
+
+static bool uevent_matters(struct watch *watch, const char *bytes, size_t len)
 {
 	static const char *const subsystems[] = { "pci",  "auxiliary", "infiniband", "net",
 						  "misc", "module",    "vfio",       "uio" };
+	const char *subsystem = uevent_field(bytes, len, "SUBSYSTEM=");
 
-	for (const char *field = bytes; field < bytes + len; field += strlen(field) + 1) {
-		const char *subsystem = str_after(field, "SUBSYSTEM=");
-
-		for (size_t i = 0; subsystem && i < ARRAY_SIZE(subsystems); i++) {
-			if (str_after(subsystem, subsystems[i]))
-				return true;
-		}
+	(void)watch;
+	/* rtnetlink tells of a virtual link too, and says what kind it is. */
+	if (uevent_field(bytes, len, "DEVPATH=/devices/virtual/net/") &&
+	    uevent_field(bytes, len, "IFINDEX="))
+		return false;
+	for (size_t i = 0; subsystem && i < ARRAY_SIZE(subsystems); i++) {
+		if (str_after(subsystem, subsystems[i]))
+			return true;
 	}
 	return false;
 }
 
-static bool route_message_matters(const struct nlmsghdr *header)
+static bool route_event_matters(struct watch *watch, const char *bytes, size_t len)
 {
-	const void *body = nlmsg_data(header);
-
-	if (header->nlmsg_type == RTM_NEWROUTE || header->nlmsg_type == RTM_DELROUTE)
-		return nlmsg_valid_hdr(header, sizeof(struct rtmsg)) &&
-		       ((const struct rtmsg *)body)->rtm_dst_len == 0;
-	if (header->nlmsg_type == RTM_NEWADDR || header->nlmsg_type == RTM_DELADDR)
-		return nlmsg_valid_hdr(header, sizeof(struct ifaddrmsg)) &&
-		       ((const struct ifaddrmsg *)body)->ifa_scope == RT_SCOPE_UNIVERSE;
-	return true;
+	return link_events_matter(&watch->links, bytes, len);
 }
 
-static bool route_event_matters(const char *bytes, size_t len)
-{
-	struct nlmsghdr *header = (struct nlmsghdr *)bytes;
-	int left = (int)len;
-
-	for (; nlmsg_ok(header, left); header = nlmsg_next(header, &left)) {
-		if (route_message_matters(header))
-			return true;
-	}
-	return left > 0; /* cut short, so it could be anything */
-}
-
-static void drain(struct watch *watch, int fd, bool (*matters)(const char *bytes, size_t len))
+static void drain(struct watch *watch, int fd,
+		  bool (*matters)(struct watch *watch, const char *bytes, size_t len))
 {
 	_Alignas(struct nlmsghdr) char buffer[BUFFER_BYTES];
 	bool changed = false;
@@ -78,10 +71,12 @@ static void drain(struct watch *watch, int fd, bool (*matters)(const char *bytes
 
 		if (len < 0 && errno != ENOBUFS)
 			break;
-		if (len >= 0)
-			buffer[len] = '\0';
 		/* After an overflow anything may have happened. */
-		changed |= len < 0 || matters(buffer, (size_t)len);
+		if (len < 0)
+			link_events_forget(&watch->links);
+		else
+			buffer[len] = '\0';
+		changed |= len < 0 || matters(watch, buffer, (size_t)len);
 	}
 	if (changed)
 		watch->changed(watch->context);
@@ -171,6 +166,7 @@ struct watch *watch_start(struct loop *loop, const char *host_root, const char *
 		.dev_dir = xprintf("%s/dev", host_root),
 		.nodes_dir = xprintf("%s/dev/infiniband", host_root),
 		.config_file = config_file,
+		.links.host_root = host_root,
 		.inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
 	};
 	if (watch->inotify < 0)
