@@ -1,20 +1,24 @@
 #include "pkg/common/assignments.h"
 
-#include <errno.h>
-
-#include "pkg/base/json.h"
-
 void drop_assignments(struct assignments *assignments)
 {
-	json_decref(take(assignments->seen));
 	drop_arena(&assignments->arena);
 }
 
-static bool same_container(const struct assignment *a, const struct assignment *b)
+static bool same_holder(const struct assignment *a, const struct assignment *b)
 {
 	return a->source == b->source && str_eq(a->pod_name, b->pod_name) &&
 	       str_eq(a->pod_namespace, b->pod_namespace) && str_eq(a->pod_uid, b->pod_uid) &&
-	       str_eq(a->container, b->container);
+	       str_eq(a->container, b->container) && str_eq(a->resource, b->resource);
+}
+
+/* Only the resource's name can have a slash. */
+static const char *key_of(const struct assignment *holder, struct arena *arena)
+{
+	return arena_printf(arena, "%d/%s/%s/%s/%s/%s", holder->source,
+			    str_or(holder->pod_namespace, ""), str_or(holder->pod_name, ""),
+			    str_or(holder->pod_uid, ""), str_or(holder->container, ""),
+			    str_or(holder->resource, ""));
 }
 
 static struct assignment *entry_for(struct assignments *assignments,
@@ -22,11 +26,13 @@ static struct assignment *entry_for(struct assignments *assignments,
 {
 	struct arena *arena = &assignments->arena;
 
-	for (size_t i = assignments->count; i--;) {
-		if (same_container(&assignments->items[i], holder) &&
-		    str_eq(assignments->items[i].resource, holder->resource))
-			return &assignments->items[i];
-	}
+	if (assignments->count && same_holder(&assignments->items[assignments->count - 1], holder))
+		return &assignments->items[assignments->count - 1];
+
+	const char *key = key_of(holder, arena);
+
+	if (!map_add(arena, &assignments->positions, key, assignments->count))
+		return &assignments->items[*map_find(&assignments->positions, key)];
 
 	struct assignment *entry = arena_push(arena, assignments->items, assignments->count);
 
@@ -42,56 +48,35 @@ static struct assignment *entry_for(struct assignments *assignments,
 	return entry;
 }
 
+static void add_id(struct arena *arena, struct assignment *entry, const char *id)
+{
+	if (map_add(arena, &entry->id_positions, id, entry->ids.count))
+		strings_add(arena, &entry->ids, id);
+}
+
 void assignments_add(struct assignments *assignments, const struct assignment *holder,
 		     const char *id)
 {
-	struct assignment *entry = entry_for(assignments, holder);
-	scoped(mem) char *key = xprintf("%td/%s", entry - assignments->items, id);
-
-	if (!assignments->seen)
-		assignments->seen = must(json_object());
-	if (json_object_get(assignments->seen, key))
-		return;
-	json_object_set_new_nocheck(assignments->seen, key, json_null());
-	strings_add(&assignments->arena, &entry->ids, arena_strdup(&assignments->arena, id));
-}
-
-static void add_checkpoint_entry(struct assignments *assignments, const json_t *entry)
-{
-	const struct assignment holder = {
-		.source = SOURCE_CHECKPOINT,
-		.pod_uid = json_text_at(entry, "PodUID"),
-		.container = json_text_at(entry, "ContainerName"),
-		.resource = json_text_at(entry, "ResourceName"),
-	};
-	const char *numa_node;
-	json_t *ids, *id;
-	size_t i;
-
-	json_object_foreach(json_object_get(entry, "DeviceIDs"), numa_node, ids) {
-		json_array_foreach(ids, i, id) {
-			if (holder.resource && json_is_string(id))
-				assignments_add(assignments, &holder, json_string_value(id));
-		}
-	}
+	add_id(&assignments->arena, entry_for(assignments, holder),
+	       arena_strdup(&assignments->arena, id));
 }
 
 void assignments_add_checkpoint(struct assignments *assignments, const char *path)
 {
-	scoped(json) json_t *root = NULL;
-	json_t *entry;
-	size_t i;
+	struct checkpoint_entries held;
 
-	if (json_file_read(path, CHECKPOINT_MAX_BYTES, &root, &assignments->checkpoint_error) < 0)
-		return;
+	checkpoint_read_held(path, NULL, &assignments->arena, &held,
+			     &assignments->checkpoint_error);
+	for_each(found, held.items, held.count) {
+		const struct assignment holder = { .source = SOURCE_CHECKPOINT,
+						   .pod_uid = found->pod_uid,
+						   .container = found->container,
+						   .resource = found->resource };
+		struct assignment *entry = entry_for(assignments, &holder);
 
-	const json_t *entries = json_object_get(json_object_get(root, "Data"), "PodDeviceEntries");
-
-	if (!json_is_array(entries) && !json_is_null(entries))
-		error_set(&assignments->checkpoint_error, -EINVAL, "%s has an unknown format",
-			  path);
-	json_array_foreach(entries, i, entry)
-		add_checkpoint_entry(assignments, entry);
+		for_each(id, found->ids.items, found->ids.count)
+			add_id(&assignments->arena, entry, *id);
+	}
 }
 
 const struct error *assignments_trouble(const struct assignments *assignments)

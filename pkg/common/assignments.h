@@ -2,17 +2,10 @@
 #pragma once
 
 #include <errno.h>
-#include <jansson.h>
 #include <stdint.h>
 
-#include "pkg/base/mem.h"
-#include "pkg/base/text.h"
-
-#define DEVICE_PLUGIN_DIR "/var/lib/kubelet/device-plugins"
-#define KUBELET_SOCKET DEVICE_PLUGIN_DIR "/kubelet.sock"
-#define KUBELET_CHECKPOINT DEVICE_PLUGIN_DIR "/kubelet_internal_checkpoint"
-
-enum { CHECKPOINT_MAX_BYTES = 16 * 1024 * 1024 };
+#include "pkg/base/map.h"
+#include "pkg/common/checkpoint.h"
 
 /*
  * PodResources is current, but leaves out plain init containers and is empty just after the
@@ -30,14 +23,14 @@ struct assignment {
 	const char *resource;
 	bool dynamic;       /* of a DRA claim: resource is the driver, and IDs name devices */
 	struct strings ids; /* no repeats */
+	struct map id_positions;
 };
 
 struct assignments {
 	struct arena arena;
 	struct assignment *items;
 	size_t count;
-	json_t *seen; /* a key for each ID of each item, since some plugins have tens of thousands
-		       */
+	struct map positions;    /* of the items, by container and resource */
 	int64_t asked_ms;        /* nothing that happened later is certain to show */
 	struct error list_error; /* code is 0 if PodResources answered, -ENOENT with no socket */
 	struct error checkpoint_error; /* likewise */

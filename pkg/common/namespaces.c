@@ -1,7 +1,9 @@
 #include "pkg/common/namespaces.h"
 
+#include <errno.h>
+
 #include "pkg/base/document.h"
-#include "pkg/common/assignments.h"
+#include "pkg/common/checkpoint.h"
 
 #define KEY "namespaces"
 
@@ -44,8 +46,9 @@ static int check_resource(const json_t *lists, const char *resource, const char 
 int namespaces_check_pod(const char *networks_path, const char *resource, const char *pod_uid,
 			 const char *pod_namespace, struct error *err)
 {
-	scoped(assignments) struct assignments checkpoint = { 0 };
+	scoped(arena) struct arena arena = { 0 };
 	scoped(json) json_t *networks = NULL;
+	struct checkpoint_entries checkpoint;
 	struct error unread;
 
 	/* A node with no such file has had no daemon, or has one that could allocate nothing. */
@@ -58,15 +61,13 @@ int namespaces_check_pod(const char *networks_path, const char *resource, const 
 		return err->code;
 	if (!lists || !pod_uid)
 		return 0;
-	assignments_add_checkpoint(&checkpoint, KUBELET_CHECKPOINT);
-	if (checkpoint.checkpoint_error.code)
+	if (checkpoint_read_held(KUBELET_CHECKPOINT, pod_uid, &arena, &checkpoint, &unread) < 0)
 		return error_set(
 			err, -EAGAIN,
 			"cannot tell whether the pod holds a pool that has \"namespaces\": %s",
-			checkpoint.checkpoint_error.text);
+			unread.text);
 	for_each(held, checkpoint.items, checkpoint.count) {
-		if (str_eq(held->pod_uid, pod_uid) &&
-		    check_resource(lists, held->resource, pod_namespace, err) < 0)
+		if (check_resource(lists, held->resource, pod_namespace, err) < 0)
 			return err->code;
 	}
 	return 0;

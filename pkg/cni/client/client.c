@@ -6,7 +6,7 @@
 
 #include "pkg/base/log.h"
 #include "pkg/base/unix_socket.h"
-#include "pkg/common/assignments.h"
+#include "pkg/common/checkpoint.h"
 #include "pkg/common/cni_socket/question.h"
 #include "pkg/common/namespaces.h"
 
@@ -112,27 +112,26 @@ int client_check_namespace(const struct network *network, const struct pod_ident
 static enum verdict holds_networked_resource(const struct network *network, const char *pod_uid)
 {
 	scoped(mem) char *path = networks_path(network);
-	scoped(assignments) struct assignments assignments = { 0 };
+	scoped(arena) struct arena arena = { 0 };
 	scoped(json) json_t *networks = NULL;
+	struct checkpoint_entries held;
 	struct error ignored;
-
-	assignments_add_checkpoint(&assignments, KUBELET_CHECKPOINT);
+	const int rc = checkpoint_read_held(KUBELET_CHECKPOINT, str_or(pod_uid, ""), &arena, &held,
+					    &ignored);
 
 	/* A kubelet that works in this folder writes the file before a pod gets any device. */
-	if (assignments.checkpoint_error.code == -ENOENT && file_exists(AT_FDCWD, KUBELET_SOCKET))
+	if (rc == -ENOENT && file_exists(AT_FDCWD, KUBELET_SOCKET))
 		return VERDICT_NO;
-	if (assignments.checkpoint_error.code || !pod_uid)
+	if (rc < 0 || !pod_uid)
 		return VERDICT_UNKNOWN;
 	json_file_read(path, ANSWER_MAX_BYTES, &networks, &ignored);
 
 	const json_t *resources = json_object_get(networks, "resourceNames");
 
-	for_each(assignment, assignments.items, assignments.count) {
-		if (!str_eq(assignment->pod_uid, pod_uid))
-			continue;
+	for_each(entry, held.items, held.count) {
 		if (!json_is_array(resources))
 			return VERDICT_UNKNOWN;
-		if (json_list_has(resources, assignment->resource))
+		if (json_list_has(resources, entry->resource))
 			return VERDICT_YES;
 	}
 	return VERDICT_NO;
@@ -164,12 +163,14 @@ int client_resolve_pod(const struct network *network, const struct pod_identity 
 
 static bool checkpoint_shows_device(const char *pod_uid, const char *device_id)
 {
-	scoped(assignments) struct assignments assignments = { 0 };
+	scoped(arena) struct arena arena = { 0 };
+	struct checkpoint_entries held = { 0 };
+	struct error ignored;
 
-	assignments_add_checkpoint(&assignments, KUBELET_CHECKPOINT);
-	for_each(assignment, assignments.items, assignments.count) {
-		if (pod_uid && str_eq(assignment->pod_uid, pod_uid) &&
-		    strings_have(&assignment->ids, device_id))
+	if (pod_uid)
+		checkpoint_read_held(KUBELET_CHECKPOINT, pod_uid, &arena, &held, &ignored);
+	for_each(entry, held.items, held.count) {
+		if (strings_have(&entry->ids, device_id))
 			return true;
 	}
 	return false;
