@@ -26,6 +26,8 @@ static const struct verb {
 	[API_GET] = { EVHTTP_REQ_GET, JSON },
 	[API_CREATE] = { EVHTTP_REQ_POST, JSON },
 	[API_UPDATE] = { EVHTTP_REQ_PUT, JSON },
+	[API_DELETE] = { EVHTTP_REQ_DELETE, JSON },
+	[API_APPLY] = { EVHTTP_REQ_PATCH, "application/apply-patch+yaml" },
 	[API_MERGE_PATCH] = { EVHTTP_REQ_PATCH, "application/merge-patch+json" },
 	[API_STRATEGIC_PATCH] = { EVHTTP_REQ_PATCH, "application/strategic-merge-patch+json" },
 };
@@ -225,13 +227,23 @@ struct api *api_open_beside(const struct api *first)
 	return api;
 }
 
+static char *path_of(const struct api_request *request)
+{
+	if (request->verb != API_APPLY)
+		return xstrdup(request->path);
+
+	scoped(mem) char *forced = api_path_with(request->path, "force", "true");
+
+	return api_path_with(forced, "fieldManager", API_DOMAIN);
+}
+
 void api_send(struct api *api, const struct api_request *request, api_done *done, void *context)
 {
 	struct call *call = xcalloc(1, sizeof(*call));
 
 	*call = (struct call){ .verb = &verbs[request->verb],
 			       .accept = api_accept(request->metadata_only),
-			       .path = xstrdup(request->path),
+			       .path = path_of(request),
 			       .done = done,
 			       .context = context };
 	if (request->metadata_only && request->is_list)

@@ -22,6 +22,8 @@ enum api_verb {
 	API_GET,
 	API_CREATE,
 	API_UPDATE,
+	API_DELETE,
+	API_APPLY, /* server-side and forced, with API_DOMAIN as the field manager */
 	API_MERGE_PATCH,
 	API_STRATEGIC_PATCH,
 };
