@@ -8,6 +8,7 @@
 
 #include "pkg/base/clock.h"
 #include "pkg/base/hash.h"
+#include "pkg/daemon/cluster/claim_status.h"
 #include "pkg/daemon/cluster/problems.h"
 #include "pkg/daemon/cluster/status.h"
 #include "pkg/daemon/cluster/verdicts.h"
@@ -54,6 +55,7 @@ struct node_status {
 	struct daemon *daemon;
 	const struct options *options;
 	struct writer *writer;
+	struct claim_status *claims;
 	struct lldp *lldp;
 	int64_t node_seen_ms; /* when the API server first showed the Node; 0 before */
 	bool recalled;        /* what an earlier run wrote has been taken over */
@@ -184,7 +186,8 @@ static bool awaits_worker(const struct node_status *part)
 
 static void publish(struct node_status *part)
 {
-	const json_t *node = cluster_link_node(part->daemon);
+	const struct daemon *daemon = part->daemon;
+	const json_t *node = cluster_link_node(daemon);
 
 	if (node && !part->node_seen_ms)
 		part->node_seen_ms = clock_ms();
@@ -194,8 +197,13 @@ static void publish(struct node_status *part)
 		scoped(json) json_t *status = build_status(part);
 
 		writer_set_status(part->writer, status);
+		claim_status_update(
+			part->claims,
+			&(struct holding_inputs){ &daemon->allocations, &part->journal.summaries,
+						  daemon->view->inventory, &daemon->view->rails });
 		part->stale = false;
 	}
+	claim_status_poll(part->claims);
 	writer_poll(part->writer, node);
 }
 
@@ -303,6 +311,7 @@ void node_status_start(struct daemon *daemon)
 		.daemon = daemon,
 		.options = daemon->options,
 		.writer = writer_start(api, daemon->options->node_name),
+		.claims = claim_status_start(api, daemon->options->node_name),
 		.lldp = lldp_new(&daemon->loop),
 	};
 }

@@ -6,14 +6,22 @@
 #include "pkg/daemon/resource_slices.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "pkg/base/backoff.h"
+#include "pkg/base/clock.h"
 #include "pkg/daemon/cluster/api/watch.h"
 #include "pkg/daemon/cluster/slice_set.h"
 #include "pkg/daemon/cluster_link.h"
 #include "pkg/daemon/model/pools/dra_names.h"
 
-enum { FIRST_NODE_WAIT_MS = 10, LONGEST_NODE_WAIT_MS = 1000 };
+enum {
+	FIRST_NODE_WAIT_MS = 10,
+	LONGEST_NODE_WAIT_MS = 1000,
+	/* 300 requests at once and then 10 a second, in case another writer undoes ours. */
+	REQUEST_COST_MS = 100,
+	CREDIT_MS = 300 * REQUEST_COST_MS,
+};
 
 struct published_pool {
 	struct slice_set set;
@@ -25,6 +33,7 @@ struct resource_slices {
 	struct daemon *daemon;
 	struct timer turn;
 	bool is_busy;
+	int64_t paid_ms; /* when the requests so far will have been paid for */
 
 	bool is_stale;
 	struct view *view; /* which the plans borrow from */
@@ -128,6 +137,7 @@ static void on_retry(void *context)
 static void ask(struct resource_slices *slices, const struct api_request *request, api_done *done)
 {
 	slices->is_busy = true;
+	slices->paid_ms = MAX(slices->paid_ms, clock_ms()) + REQUEST_COST_MS;
 	api_send(cluster_link_api(slices->daemon), request, done, slices);
 }
 
@@ -341,11 +351,16 @@ static void rest(struct resource_slices *slices)
 static void on_turn(void *context)
 {
 	struct resource_slices *slices = context;
+	const int64_t debt_ms = slices->paid_ms - clock_ms() - CREDIT_MS;
 	const bool has_api = cluster_link_api(slices->daemon);
 	struct error err;
 
 	if (slices->is_busy || !daemon_has_view(slices->daemon))
 		return;
+	if (debt_ms > 0) {
+		timer_reset(&slices->turn, debt_ms);
+		return;
+	}
 	if (slices->is_stale)
 		follow_view(slices);
 	if (!has_api && slices->pool_count) {

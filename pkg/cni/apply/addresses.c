@@ -115,6 +115,7 @@ void apply_note_addresses(const struct apply *apply)
 		struct record_link *link = &preflight->record->links[i];
 
 		link->unrouted = is_unrouted(&preflight->plan->links[i], lease);
+		link->address_in_pod = apply->results[i].address;
 		link->addresses = arena_new(preflight->arena, struct ip, lease->address_count);
 		link->address_count = lease->address_count;
 		for (size_t a = 0; a < lease->address_count; a++)

@@ -285,16 +285,19 @@ void record_encode_state(const struct record *record, struct text *out)
 	scoped(json) json_t *line = must(json_pack("{ss}", "state", state_names[record->state]));
 	scoped(json) json_t *addresses = must(json_array());
 	scoped(json) json_t *unrouted = must(json_array());
+	scoped(json) json_t *hardware = must(json_array());
 	bool any = false;
 
 	for_each(link, record->links, record->link_count) {
 		json_array_append_new(addresses, encode_ips(link->addresses, link->address_count));
 		json_array_append_new(unrouted, json_boolean(link->unrouted));
-		any |= link->address_count > 0;
+		json_array_append_new(hardware, json_text(hwaddr_text(&link->address_in_pod).text));
+		any |= link->address_count || link->address_in_pod.len;
 	}
 	if (any && record->state == RECORD_ATTACHED) {
 		json_object_set(line, "addresses", addresses);
 		json_object_set(line, "unrouted", unrouted);
+		json_object_set(line, "hardwareAddresses", hardware);
 	}
 	json_render(line, JSON_COMPACT, out);
 }
@@ -368,12 +371,16 @@ static void read_addresses(const json_t *line, struct arena *arena, struct recor
 {
 	for (size_t i = 0; i < out->link_count; i++) {
 		const json_t *list = json_array_get(json_object_get(line, "addresses"), i);
+		const json_t *hardware =
+			json_array_get(json_object_get(line, "hardwareAddresses"), i);
 		struct record_link *link = &out->links[i];
 		struct ip ip;
 
 		if (!list)
 			continue;
 		link->unrouted = json_is_true(json_array_get(json_object_get(line, "unrouted"), i));
+		if (!hwaddr_parse(str_or(json_string_value(hardware), ""), &link->address_in_pod))
+			link->address_in_pod = (struct hwaddr){ 0 };
 		link->addresses = NULL;
 		link->address_count = 0;
 		for (size_t a = 0; a < json_array_size(list); a++) {

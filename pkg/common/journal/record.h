@@ -77,7 +77,8 @@ struct record_link {
 	struct saved_rdma rdma;
 	struct ip *addresses; /* those that ADD gave it in the pod; stored with RECORD_ATTACHED */
 	size_t address_count;
-	bool unrouted; /* it reaches only its own subnets; stored likewise */
+	bool unrouted;                /* it reaches only its own subnets; stored likewise */
+	struct hwaddr address_in_pod; /* stored likewise */
 };
 
 struct record_lease {

@@ -50,6 +50,11 @@ static void summarize(const char *dir, const struct record *record, struct arena
 			.function_id = arena_strdup(arena, link->function_id),
 			.master = arena_strdup(arena, link->master),
 			.rail = arena_strdup(arena, link->rail),
+			.hardware_address =
+				link->address_in_pod.len
+					? arena_strdup(arena,
+						       hwaddr_text(&link->address_in_pod).text)
+					: NULL,
 			.traffic_class = link->traffic_class,
 			.addresses = copy_addresses(link, arena),
 			.address_count = link->address_count,

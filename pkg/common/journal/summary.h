@@ -13,8 +13,9 @@ struct attached_link {
 	const char *function_id; /* the function that moved, or a child's parent */
 	const char *master;      /* the parent netdev of a child, else NULL */
 	const char *rail;
-	int traffic_class;    /* -1 if the network sets none */
-	struct ip *addresses; /* those that ADD gave it in the pod */
+	const char *hardware_address; /* that ADD left it with */
+	int traffic_class;            /* -1 if the network sets none */
+	struct ip *addresses;         /* those that ADD gave it in the pod */
 	size_t address_count;
 	bool unrouted; /* it is known to reach only the subnets of those addresses */
 };

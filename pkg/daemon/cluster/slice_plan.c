@@ -7,7 +7,8 @@
 
 struct seat {
 	const struct unit *unit;
-	size_t round; /* how many units of its rail come before it; 0 if rails are not interleaved */
+	size_t round; /* how many units of its rail come before it; 0 if rails are not interleaved
+		       */
 };
 
 static int compare_seats(const void *a, const void *b)
@@ -138,10 +139,10 @@ static size_t end_of(const struct slice_plan *plan, size_t index)
 json_t *slice_plan_spec(const struct slice_plan *plan, size_t index, long long generation)
 {
 	scoped(arena) struct arena arena = { 0 };
-	json_t *spec = must(json_pack("{ss ss s{ss sI sI}}", "driver", DRA_DRIVER, "nodeName",
-				      plan->node, "pool", "name", plan->pool_name, "generation",
-				      generation, "resourceSliceCount",
-				      (json_int_t)plan->slice_count));
+	json_t *spec =
+		must(json_pack("{ss ss s{ss sI sI}}", "driver", DRA_DRIVER, "nodeName", plan->node,
+			       "pool", "name", plan->pool_name, "generation", generation,
+			       "resourceSliceCount", (json_int_t)plan->slice_count));
 
 	for (size_t i = index * SLICE_PLACES; i < end_of(plan, index); i++) {
 		const struct unit *unit = plan->offered[i];

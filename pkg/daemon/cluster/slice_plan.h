@@ -20,7 +20,7 @@ struct slice_plan {
 	const char *pool_name;
 	const struct pool *pool;
 	struct attributes *attributes;
-	struct strings places;       /* the units' IDs, in the order that the scheduler tries them */
+	struct strings places; /* the units' IDs, in the order that the scheduler tries them */
 	const struct unit **offered; /* for each place its unit, or NULL */
 	uint64_t layout;             /* a hash of the places */
 	size_t slice_count;          /* at least 1 */

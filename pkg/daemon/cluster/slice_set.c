@@ -97,9 +97,10 @@ static json_t *new_object(const struct slice_set *set, const struct slice_step *
 		if (json_object_get(old, kept[i]))
 			json_object_set(metadata, kept[i], json_object_get(old, kept[i]));
 	}
-	return must(json_pack("{ss ss so so}", "apiVersion", DRA_GROUP_VERSION, "kind",
-			      "ResourceSlice", "metadata", metadata, "spec",
-			      slice_plan_spec(&set->plan, (size_t)(slice - set->slices), step->generation)));
+	return must(json_pack(
+		"{ss ss so so}", "apiVersion", DRA_GROUP_VERSION, "kind", "ResourceSlice",
+		"metadata", metadata, "spec",
+		slice_plan_spec(&set->plan, (size_t)(slice - set->slices), step->generation)));
 }
 
 static struct slice *first_unknown(const struct slice_set *set)
@@ -133,7 +134,9 @@ bool slice_set_next(struct slice_set *set, const json_t *node, const json_t *wat
 
 	if (!slice && !(slice = first_outdated(set, owners, generation)))
 		return false;
-	*out = (struct slice_step){ .slice = slice, .verb = API_GET, .generation = generation, .owners = take(owners) };
+	*out = (struct slice_step){
+		.slice = slice, .verb = API_GET, .generation = generation, .owners = take(owners)
+	};
 	if (slice->is_known) {
 		out->verb = slice->version ? API_UPDATE : API_CREATE;
 		out->body = new_object(set, out, watched);

@@ -6,21 +6,27 @@
 
 #include "pkg/daemon/cluster/api/list.h"
 #include "pkg/daemon/cluster/node_patch.h"
+#include "pkg/daemon/cluster/slice_plan.h"
+#include "pkg/daemon/model/pools/dra_names.h"
 
-enum { PAGE_SIZE = 16, MAX_OUTAGES = 8, EXIT_USAGE = 2 };
+enum { PAGE_SIZE = 16, SLICE_PAGE_SIZE = 250, MAX_OUTAGES = 8, EXIT_USAGE = 2 };
 
 #define NODES "/api/v1/nodes"
+#define OUR_SLICES RESOURCE_SLICES "?fieldSelector=spec.driver%3D" DRA_DRIVER
 
 static const char usage[] =
 	"Usage: rdma-device-plugin clean-nodes\n"
 	"Removes the labels under " API_DOMAIN "/ and the condition " NODE_CONDITION
-	" from every Node.\n"
-	"It runs in a pod, whose service account may list nodes and patch nodes/status.\n";
+	" from every Node,\n"
+	"and the ResourceSlices of " DRA_DRIVER ".\n"
+	"It runs in a pod, whose service account may list nodes, patch nodes/status, and list and\n"
+	"delete resourceslices.\n";
 
 struct cleaning {
 	struct loop loop;
 	struct api *api;
 	json_t *patches; /* what is left to do, by the Node's name */
+	json_t *slices;  /* likewise, the ResourceSlices to delete */
 	size_t cleaned;
 	int outages; /* in a row */
 	struct error err;
@@ -64,6 +70,70 @@ static bool should_repeat(struct cleaning *cleaning, const struct error *err)
 	return false;
 }
 
+static api_done on_deleted;
+
+static void delete_next(struct cleaning *cleaning)
+{
+	const char *name = json_object_iter_key(json_object_iter(cleaning->slices));
+
+	if (!name) {
+		event_base_loopbreak(cleaning->loop.base);
+		return;
+	}
+
+	scoped(mem) char *path = xprintf(RESOURCE_SLICES "/%s", name);
+
+	api_send(cleaning->api, &(struct api_request){ API_DELETE, path, .metadata_only = true },
+		 on_deleted, cleaning);
+}
+
+/* Takes the answer about the first of those left. A refusal fails the run, but only at its end. */
+static bool settle(struct cleaning *cleaning, json_t *left, const char *kind,
+		   const struct error *err)
+{
+	const char *name = json_object_iter_key(json_object_iter(left));
+
+	if (err->code == -EAGAIN)
+		return should_repeat(cleaning, err);
+	if (err->code && err->code != -ENOENT && !cleaning->err.code)
+		error_set(&cleaning->err, err->code, "the %s %s: %s", kind, name, err->text);
+	json_object_del(left, name);
+	cleaning->outages = 0;
+	return true;
+}
+
+static void on_deleted(void *context, const struct api_reply *reply)
+{
+	struct cleaning *cleaning = context;
+
+	if (settle(cleaning, cleaning->slices, "ResourceSlice", &reply->err))
+		delete_next(cleaning);
+}
+
+static void note_slice(void *context, json_t *slice)
+{
+	struct cleaning *cleaning = context;
+
+	json_object_set_new(cleaning->slices, api_metadata(slice, "name"), json_null());
+}
+
+static api_done on_slices_listed;
+
+static void list_slices(struct cleaning *cleaning)
+{
+	api_list(cleaning->api, &(struct api_list){ OUR_SLICES, SLICE_PAGE_SIZE, true, note_slice,
+						    on_slices_listed, cleaning });
+}
+
+/* A cluster without DRA has none. */
+static void on_slices_listed(void *context, const struct api_reply *reply)
+{
+	if (!reply->err.code || reply->err.code == -ENOENT)
+		delete_next(context);
+	else if (should_repeat(context, &reply->err))
+		list_slices(context);
+}
+
 static api_done on_patched;
 
 static void patch_next(struct cleaning *cleaning)
@@ -71,7 +141,7 @@ static void patch_next(struct cleaning *cleaning)
 	void *first = json_object_iter(cleaning->patches);
 
 	if (!first) {
-		event_base_loopbreak(cleaning->loop.base);
+		list_slices(cleaning);
 		return;
 	}
 
@@ -86,22 +156,10 @@ static void patch_next(struct cleaning *cleaning)
 static void on_patched(void *context, const struct api_reply *reply)
 {
 	struct cleaning *cleaning = context;
-	const char *name = json_object_iter_key(json_object_iter(cleaning->patches));
 
-	if (reply->err.code == -EAGAIN) {
-		if (should_repeat(cleaning, &reply->err))
-			patch_next(cleaning);
-		return;
-	}
-	/* A Node that is refused fails the run, but only after the others are clean. */
-	if (!reply->err.code || reply->err.code == -ENOENT)
-		cleaning->cleaned++;
-	else if (!cleaning->err.code)
-		error_set(&cleaning->err, reply->err.code, "the Node %s: %s", name,
-			  reply->err.text);
-	json_object_del(cleaning->patches, name);
-	cleaning->outages = 0;
-	patch_next(cleaning);
+	cleaning->cleaned += !reply->err.code || reply->err.code == -ENOENT;
+	if (settle(cleaning, cleaning->patches, "Node", &reply->err))
+		patch_next(cleaning);
 }
 
 static api_done on_listed;
@@ -130,6 +188,7 @@ static int clean(struct cleaning *cleaning)
 	signal(SIGPIPE, SIG_IGN);
 	cleaning->api = api_open(&cleaning->loop, &server);
 	cleaning->patches = must(json_object());
+	cleaning->slices = must(json_object());
 	list_nodes(cleaning);
 	event_base_dispatch(cleaning->loop.base);
 	return cleaning->err.code;

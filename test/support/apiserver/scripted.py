@@ -54,10 +54,13 @@ class Request:
 class Scripted:
     """A context manager. It writes the token and the CA certificate where a pod has them.
 
-    It answers the watch on the daemon's RdmaNode itself, and passes all else to next().
+    It answers the watch on the daemon's RdmaNode itself, and without dra says that it has no DRA.
+    All else goes to next().
     """
 
-    def __init__(self, folder: Path, host: str = "127.0.0.1", **certificate: str) -> None:
+    def __init__(
+        self, folder: Path, host: str = "127.0.0.1", dra: bool = False, **certificate: str
+    ) -> None:
         ca = make_certificate(folder / "scripted", **certificate)
         write_account_file("ca.crt", ca.read_text())
         write_account_file("token", "first\n")
@@ -72,7 +75,9 @@ class Scripted:
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "{}")
                 query, headers = dict(parse_qsl(url.query)), dict(self.headers)
                 request = Request(self.command, url.path, query, headers, body, self.connection)
-                if not url.path.endswith("/rdmanodes") or "fieldSelector" not in query:
+                if url.path.startswith("/apis/resource.k8s.io/") and not dra:
+                    request.reply(404, {"message": "the server could not find the resource"})
+                elif not url.path.endswith("/rdmanodes") or "fieldSelector" not in query:
                     requests.put(request)
                 elif "watch" in query:
                     request.begin_stream()

@@ -32,6 +32,8 @@ static void add_link(struct join *join, struct holding holding,
 	holding.pod_namespace = str_or(holding.pod_namespace, attachment->pod_namespace);
 	holding.pod_name = str_or(holding.pod_name, attachment->pod_name);
 	holding.pod_uid = str_or(holding.pod_uid, attachment->pod_uid);
+	holding.attachment = attachment;
+	holding.link = link;
 	holding.rail = link->rail;
 	holding.interface = link->ifname;
 	holding.addresses = link->addresses;
@@ -63,6 +65,7 @@ static void add_function(struct join *join, const struct allocation *row,
 	const struct attachment_summaries *journal = join->in->journal;
 	const size_t before = join->out.count;
 	const struct holding holding = {
+		.row = row,
 		.pod_namespace = row->pod_namespace,
 		.pod_name = row->pod_name,
 		.pod_uid = row->pod_uid,

@@ -7,6 +7,9 @@
 
 /* One container's use of one function, through one interface. What is not known is NULL. */
 struct holding {
+	const struct allocation *row;
+	const struct attachment_summary *attachment;
+	const struct attached_link *link;
 	const char *pod_namespace;
 	const char *pod_name;
 	const char *pod_uid;
