@@ -125,10 +125,10 @@ static void list_slices(struct cleaning *cleaning)
 						    on_slices_listed, cleaning });
 }
 
-/* A cluster without DRA has none. */
+/* A cluster without DRA has none, and there the chart gives no right to ask. */
 static void on_slices_listed(void *context, const struct api_reply *reply)
 {
-	if (!reply->err.code || reply->err.code == -ENOENT)
+	if (!reply->err.code || reply->err.code == -ENOENT || reply->err.code == -EACCES)
 		delete_next(context);
 	else if (should_repeat(context, &reply->err))
 		list_slices(context);
