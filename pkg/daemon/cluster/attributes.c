@@ -7,6 +7,7 @@
 enum attribute {
 	ATTRIBUTE_RAIL,
 	ATTRIBUTE_PLANE,
+	ATTRIBUTE_PLANE_COUNT,
 	ATTRIBUTE_LINK_TYPE,
 	ATTRIBUTE_RATE,
 	ATTRIBUTE_PF,
@@ -29,6 +30,7 @@ enum attribute {
 static const char *const names[ATTRIBUTE_COUNT] = {
 	[ATTRIBUTE_RAIL] = "rail",
 	[ATTRIBUTE_PLANE] = "plane",
+	[ATTRIBUTE_PLANE_COUNT] = "planeCount",
 	[ATTRIBUTE_LINK_TYPE] = "linkType",
 	[ATTRIBUTE_RATE] = "rateGbps",
 	[ATTRIBUTE_PF] = "pf",
@@ -85,6 +87,7 @@ static void describe_rail(const struct member *member, struct value *values)
 	const struct rail *rail = member->rail;
 
 	values[ATTRIBUTE_RAIL] = text_value(rail->name);
+	values[ATTRIBUTE_PLANE_COUNT] = int_value((int)rail->plane_count);
 	if (plane_is_told(member->plane))
 		values[ATTRIBUTE_PLANE] = int_value(member->plane->number);
 	if (member->plane->rate_mbps)
