@@ -33,7 +33,8 @@ static void withdraw_stale_endpoints(struct deviceplugin *plugin, const struct p
 		struct endpoint *endpoint = plugin->endpoints[i];
 		const struct pool *pool = pools_find(pools, endpoint_resource(endpoint));
 
-		if (pool && !pool->foreign && endpoint_fits(endpoint, pool))
+		if (pool && pool_uses_api(pool, POOL_API_DEVICE_PLUGIN) &&
+		    endpoint_fits(endpoint, pool))
 			continue;
 		if (!pool)
 			log_info("%s is no longer offered", endpoint_resource(endpoint));
@@ -51,7 +52,8 @@ static void offer_pool(struct deviceplugin *plugin, const struct pool *pool)
 		return;
 	}
 	/* After a reboot the kubelet fails every pod whose IDs the first list lacks. */
-	if (pool->foreign || (!pool->unit_count && !pool->config->register_empty) ||
+	if (!pool_uses_api(pool, POOL_API_DEVICE_PLUGIN) ||
+	    (!pool->unit_count && !pool->config->register_empty) ||
 	    (pool->config->mode == POOL_SRIOV && host_setup_is_making_vfs(plugin->daemon)))
 		return;
 	plugin->endpoints =

@@ -26,6 +26,10 @@ void message_device_list(const struct pool *pool, struct text *out)
 
 	for (size_t i = 0; i < pool->unit_count; i++) {
 		const struct unit *unit = &pool->units[i];
+
+		if (unit->api != POOL_API_DEVICE_PLUGIN)
+			continue;
+
 		V1beta1__Device *device = add_message(&arena, &list, devices, device);
 
 		device->id = (char *)unit->id;

@@ -16,6 +16,26 @@ static void withdraw_units(struct pool *pool)
 	}
 }
 
+/* No unit is ever on offer through both APIs, so one that is held changes over only afterwards. */
+static void choose_apis(const struct allocations *table, struct pool *pool)
+{
+	for_each(unit, pool->units, pool->unit_count)
+		unit->api = pool->config->api;
+	for (size_t i = 0; i < table->count; i++) {
+		const struct allocation *row = table->rows[i];
+
+		if (allocation_api(row) == pool->config->api ||
+		    !str_eq(row->resource, pool->config->resource_name))
+			continue;
+		for_each(id, row->ids.items, row->ids.count) {
+			struct unit *unit = (struct unit *)pool_unit(pool, *id);
+
+			if (unit)
+				unit->api = allocation_api(row);
+		}
+	}
+}
+
 void pools_compute(const struct pool_inputs *inputs, struct pools *out)
 {
 	scoped(mem) const char **owners =
@@ -39,6 +59,7 @@ void pools_compute(const struct pool_inputs *inputs, struct pools *out)
 		if (pool_binds_late(pool) && pool_is_exclusive(pool))
 			form_slots(&draft, pool);
 		sort_units(pool);
+		choose_apis(inputs->allocations, pool);
 		judge_units(&draft, pool);
 		explain_vacancy(&draft, pool);
 		if (inputs->cannot_record)

@@ -157,7 +157,8 @@ static bool is_withheld(struct draft *draft, struct pool *pool, const struct pin
 		return false;
 	if (!pin->id) {
 		/* The same pool's next holder waits in ADD, or is bound to another function. */
-		if (same_resource && takes_slots(pool) == (pin->row->kind == UNIT_SLOT))
+		if (same_resource && takes_slots(pool) == (pin->row->kind == UNIT_SLOT) &&
+		    allocation_api(pin->row) == pool->config->api)
 			return false;
 		exclude(draft, pool, member->id, "it is not yet back from a pod that held it as %s",
 			pin->row->resource);
@@ -213,6 +214,7 @@ static struct pool *pool_for(struct draft *draft, const char *resource)
 		.traits = &own_pool_traits,
 	};
 	if (last) {
+		config->api = last->api;
 		config->mode = last->mode;
 		config->allocation = last->allocation;
 		config->traits = last->traits;

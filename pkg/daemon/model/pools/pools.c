@@ -52,13 +52,23 @@ const struct member *pool_member(const struct pool *pool, const char *function_i
 	return NULL;
 }
 
+bool pool_uses_api(const struct pool *pool, enum pool_api api)
+{
+	for_each(unit, pool->units, pool->unit_count) {
+		if (unit->api == api)
+			return !pool->foreign;
+	}
+	return pool->config->api == api && !pool->retired;
+}
+
 size_t pools_count_pinned(const struct pools *pools)
 {
 	size_t pinned = pools->withheld;
 
 	for (size_t p = 0; p < pools->count; p++) {
 		for (size_t u = 0; u < pools->items[p].unit_count; u++)
-			pinned += pools->items[p].units[u].pinned;
+			pinned += pools->items[p].units[u].pinned ||
+				  pools->items[p].units[u].api != pools->items[p].config->api;
 	}
 	return pinned;
 }
@@ -138,6 +148,12 @@ int pool_draft_allocation(const struct pool *pool, struct allocation *draft, str
 		if (!unit && !pool->config->traits->ignores_ids)
 			return error_set(err, -EINVAL, "%s has no device \"%s\"", draft->resource,
 					 draft->ids.items[i]);
+
+		if (unit && unit->api != allocation_api(draft))
+			return error_set(err, -EAGAIN,
+					 "%s %s is offered through \"api\": \"%s\" now; create the "
+					 "pod again",
+					 draft->resource, unit->id, pool_api_name(unit->api));
 
 		enum unit_kind kind = unit ? unit->kind : UNIT_SHARE;
 		bool late = unit && unit_binds_late(pool, unit);

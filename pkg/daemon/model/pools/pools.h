@@ -45,8 +45,9 @@ struct unit {
 	const char *culprit;               /* the device or rail that has the fault */
 	const struct plane *culprit_plane; /* that device's, or NULL */
 	enum fault fault;
-	int numa_node; /* -1 for no topology */
-	bool pinned;   /* the config no longer puts it here, but a pod still holds it */
+	int numa_node;     /* -1 for no topology */
+	enum pool_api api; /* its pool's, unless a pod still holds it through the other */
+	bool pinned;       /* the config no longer puts it here, but a pod still holds it */
 };
 
 struct exclusion {
@@ -98,6 +99,9 @@ const struct pool *pools_find(const struct pools *pools, const char *resource);
 const struct unit *pool_unit(const struct pool *pool, const char *id);
 const struct member *pool_member(const struct pool *pool, const char *function_id);
 
+/* Whether the pool is meant for that API, or has units that pods still hold through it. */
+bool pool_uses_api(const struct pool *pool, enum pool_api api);
+
 /* How many units and functions are not where the config puts them, because of a pod. */
 size_t pools_count_pinned(const struct pools *pools);
 size_t pool_count_faults(const struct pool *pool, enum fault fault);
@@ -146,6 +150,11 @@ static inline bool unit_binds_late(const struct pool *pool, const struct unit *u
 {
 	return unit->kind == UNIT_SLOT ||
 	       (unit_is_share(unit) && !unit->pinned && pool_binds_late(pool));
+}
+
+static inline enum pool_api allocation_api(const struct allocation *row)
+{
+	return allocation_is_claim(row) ? POOL_API_DRA : POOL_API_DEVICE_PLUGIN;
 }
 
 /* Sets the resource and the kind of an allocation of the draft's IDs, if the pool can give them. */
