@@ -15,7 +15,7 @@ from lab.process import program, run, service, wait_for
 # With no node controller, a node that is slow to answer is never tainted or drained.
 _CONTROLLERS = """
     daemonset deployment replicaset job garbagecollector namespace serviceaccount
-    root-ca-cert-publisher
+    root-ca-cert-publisher resourceclaim-controller
 """.split()
 
 

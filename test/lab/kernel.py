@@ -11,7 +11,7 @@ from lab.process import LabError
 
 MODULES = """
     virtio_pci virtio_blk virtio_net ext4 overlay veth macvlan ipvlan 8021q dummy bonding vrf
-    igb igbvf ib_uverbs ib_umad rdma_ucm rdma_rxe ib_ipoib
+    openvswitch igb igbvf ib_uverbs ib_umad rdma_ucm rdma_rxe ib_ipoib
 """.split()
 
 _SOURCES = Path(__file__).with_name("modules")

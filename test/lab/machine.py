@@ -28,6 +28,7 @@ def _cable(node: int, wire: int) -> str:
 
 def _rail_devices(node: int, rail: int) -> list[str]:
     port = f"xio3130-downstream,bus=switch{rail},chassis={rail}"
+    gpu = [f"-device bochs-display,bus=gpu-port{rail},vgamem=4M,romfile="]
     return [
         f"-device pcie-root-port,id=root{rail},chassis={rail},slot=0",
         f"-device x3130-upstream,id=switch{rail},bus=root{rail}",
@@ -37,7 +38,7 @@ def _rail_devices(node: int, rail: int) -> list[str]:
         f"{_cable(node, rail)},vnet_hdr=off",
         f"-device igb,id=nic{rail},bus=nic-port{rail},netdev=wire{rail}"
         f",mac=52:54:00:00:0{node}:0{rail},romfile=",
-        f"-device bochs-display,bus=gpu-port{rail},vgamem=4M,romfile=",
+        *(gpu if rail in RAILS else []),
     ]
 
 
@@ -52,7 +53,7 @@ def running(node: int, kernel: Path, disk: Path, logs: Path) -> AbstractContextM
         _cable(node, network.MANAGEMENT),
         f"-device virtio-net-pci,netdev=wire{network.MANAGEMENT},romfile="
         f",mac=52:54:00:00:0{node}:00",
-        *(option for rail in RAILS for option in _rail_devices(node, rail)),
+        *(option for rail in network.NICS for option in _rail_devices(node, rail)),
     ]
     # The kernel passes a setting that it does not know to init, as a variable.
     arguments = " ".join([*_KERNEL_ARGUMENTS, f"lab_node={node}"])

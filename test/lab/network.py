@@ -17,6 +17,9 @@ CONTROL_PLANE_ADDRESS = "192.0.2.1"
 API_SERVICE_ADDRESS = "10.96.0.1"
 NODES = (1, 2)
 RAILS = (1, 2, 3)
+# A fourth NIC, with a wire and no GPU. A node shows it only while a test asks for it.
+SPARE = 4
+NICS = (*RAILS, SPARE)
 # The number of the wire that is no rail.
 MANAGEMENT = 0
 
@@ -53,7 +56,7 @@ def created() -> Iterator[None]:
     with _returning():
         _check(_libc.unshare(_CLONE_NEWNET))
         commands = ["link set lo up"]
-        for wire in (MANAGEMENT, *RAILS):
+        for wire in (MANAGEMENT, *NICS):
             commands += _wire_commands(wire)
         commands.append(f"address add {CONTROL_PLANE_ADDRESS}/24 dev wire{MANAGEMENT}")
         commands.append(f"address add {API_SERVICE_ADDRESS}/32 dev lo")

@@ -184,7 +184,9 @@ class Function:
 
 def functions() -> dict[str, Function]:
     """Every PF and VF by its PCI address, wherever its netdev is."""
-    found = [Function(rail, None, pf_address(rail)) for rail in machine.RAILS]
+    present = run(f"ls {_PCI}/devices").split()
+    found = [Function(nic, None, pf_address(nic)) for nic in network.NICS]
+    found = [function for function in found if function.pci_address in present]
     script = f"""
         for link in {_PCI}/devices/*/virtfn*; do
             [ ! -e $link ] || {{ cd -P $link; echo $link ${{PWD##*/}}; }}

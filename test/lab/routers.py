@@ -98,10 +98,10 @@ def _cabled(leaf: Router, node: int, rail: int) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def fabric() -> Iterator[Fabric]:
+def fabric(nics: tuple[int, ...] = network.RAILS) -> Iterator[Fabric]:
     with contextlib.ExitStack() as stack:
         spine = stack.enter_context(_router())
-        leaves = {rail: stack.enter_context(_router()) for rail in network.RAILS}
+        leaves = {rail: stack.enter_context(_router()) for rail in nics}
         for rail, leaf in leaves.items():
             _connect_leaf(spine, leaf, rail)
             for node in network.NODES:

@@ -10,14 +10,13 @@
 #include <linux/module.h>
 #include <linux/rtnetlink.h>
 
+#include "lab_eswitch.h"
 #include "lab_ethernet.h"
-
-enum { MAX_VFS = 8 };
 
 struct pf {
 	struct net_device_ops ops;
 	const struct net_device_ops *igb_ops;
-	u8 admin_macs[MAX_VFS][ETH_ALEN];
+	u8 admin_macs[LAB_MAX_VFS][ETH_ALEN];
 };
 
 static struct pf *pf_of(struct net_device *netdev)
@@ -74,7 +73,38 @@ static int get_vf_config(struct net_device *netdev, int vf, struct ifla_vf_info 
 	return status;
 }
 
-static int keep_admin_macs(struct net_device *netdev)
+/* In switchdev mode mlx5 leaves these three to the bridge, and takes only "no VLAN". */
+static bool is_switchdev(struct net_device *netdev)
+{
+	return lab_eswitch_is_switchdev(to_pci_dev(netdev->dev.parent));
+}
+
+static int set_vf_vlan(struct net_device *netdev, int vf, u16 vlan, u8 qos, __be16 protocol)
+{
+	if (is_switchdev(netdev))
+		return vlan ? -EOPNOTSUPP : 0;
+	return pf_of(netdev)->igb_ops->ndo_set_vf_vlan(netdev, vf, vlan, qos, protocol);
+}
+
+static int set_vf_spoofchk(struct net_device *netdev, int vf, bool on)
+{
+	return is_switchdev(netdev) ? -EOPNOTSUPP
+				    : pf_of(netdev)->igb_ops->ndo_set_vf_spoofchk(netdev, vf, on);
+}
+
+static int set_vf_trust(struct net_device *netdev, int vf, bool on)
+{
+	return is_switchdev(netdev) ? -EOPNOTSUPP
+				    : pf_of(netdev)->igb_ops->ndo_set_vf_trust(netdev, vf, on);
+}
+
+static netdev_tx_t send(struct sk_buff *skb, struct net_device *netdev)
+{
+	lab_eswitch_before_send(to_pci_dev(netdev->dev.parent));
+	return pf_of(netdev)->igb_ops->ndo_start_xmit(skb, netdev);
+}
+
+static int wrap_pf(struct net_device *netdev)
 {
 	struct pf *pf = devm_kzalloc(netdev->dev.parent, sizeof(*pf), GFP_KERNEL);
 
@@ -84,6 +114,12 @@ static int keep_admin_macs(struct net_device *netdev)
 	pf->ops = *pf->igb_ops;
 	pf->ops.ndo_set_vf_mac = set_vf_mac;
 	pf->ops.ndo_get_vf_config = get_vf_config;
+	pf->ops.ndo_set_vf_vlan = set_vf_vlan;
+	pf->ops.ndo_set_vf_spoofchk = set_vf_spoofchk;
+	pf->ops.ndo_set_vf_trust = set_vf_trust;
+	pf->ops.ndo_start_xmit = send;
+	pf->ops.ndo_get_port_parent_id = lab_eswitch_id;
+	pf->ops.ndo_get_phys_port_name = lab_eswitch_uplink_name;
 	netdev->netdev_ops = &pf->ops;
 	return 0;
 }
@@ -101,16 +137,22 @@ static int on_netdev_event(struct notifier_block *block, unsigned long event, vo
 	if (lab_ethernet_netdev(function) != netdev)
 		return NOTIFY_DONE;
 	lab_ethernet_name(function, "ens", "f0", netdev->name);
-	return notifier_from_errno(function->is_virtfn ? 0 : keep_admin_macs(netdev));
+	if (function->is_virtfn && lab_eswitch_is_switchdev(function))
+		lab_eswitch_take_netdev(netdev);
+	return notifier_from_errno(function->is_virtfn ? 0 : wrap_pf(netdev));
 }
 
 static int take_admin_mac(struct pci_dev *vf, struct net_device *netdev)
 {
 	struct sockaddr_storage address = { .ss_family = netdev->type };
 
-	if (is_zero_ether_addr(admin_mac(vf)))
+	/* igb steers a VF's first MAC past the PF, where no bridge would see its frames. */
+	if (!is_zero_ether_addr(admin_mac(vf)))
+		memcpy(address.__data, admin_mac(vf), ETH_ALEN);
+	else if (lab_eswitch_is_switchdev(vf))
+		eth_random_addr(address.__data);
+	else
 		return 0;
-	memcpy(address.__data, admin_mac(vf), ETH_ALEN);
 	return dev_set_mac_address(netdev, &address, NULL);
 }
 
@@ -119,6 +161,8 @@ static void start(struct pci_dev *function)
 	struct net_device *netdev = lab_ethernet_netdev(function);
 	int status;
 
+	if (!function->is_virtfn)
+		lab_eswitch_add(function);
 	rtnl_lock();
 	status = function->is_virtfn ? take_admin_mac(function, netdev) : dev_open(netdev, NULL);
 	rtnl_unlock();
@@ -132,10 +176,16 @@ static int on_pci_event(struct notifier_block *block, unsigned long event, void 
 
 	if (!lab_ethernet_netdev(pci_physfn(function)))
 		return NOTIFY_DONE;
-	if (event == BUS_NOTIFY_ADD_DEVICE && function->is_virtfn)
+	if (event == BUS_NOTIFY_ADD_DEVICE && function->is_virtfn) {
 		eth_zero_addr(admin_mac(function));
-	else if (event == BUS_NOTIFY_BOUND_DRIVER && lab_ethernet_netdev(function))
+		lab_eswitch_add_vf(function);
+	} else if (event == BUS_NOTIFY_REMOVED_DEVICE && function->is_virtfn) {
+		lab_eswitch_remove_vf(function);
+	} else if (event == BUS_NOTIFY_BOUND_DRIVER && lab_ethernet_netdev(function)) {
 		start(function);
+	} else if (event == BUS_NOTIFY_UNBIND_DRIVER && !function->is_virtfn) {
+		lab_eswitch_remove(function);
+	}
 	return NOTIFY_DONE;
 }
 
@@ -161,5 +211,5 @@ static int __init lab_ethernet_init(void)
 }
 module_init(lab_ethernet_init);
 
-MODULE_DESCRIPTION("Names and admin MACs for the lab's Ethernet functions");
+MODULE_DESCRIPTION("Names, admin MACs and embedded switches for the lab's Ethernet functions");
 MODULE_LICENSE("GPL");
