@@ -1,46 +1,46 @@
 /* The checks "port" and "dpu": the state of each rail's adapter. */
 #include "pkg/daemon/doctor/exam.h"
 
-static int rate_of(const struct rail *rail)
+static int rate_of(const struct plane *plane)
 {
-	const struct rdma_port *port = rail->pf ? function_port(rail->pf, rail->port) : NULL;
+	const struct rdma_port *port = plane->pf ? function_port(plane->pf, plane->port) : NULL;
 
 	return port ? port->rate_mbps : 0;
 }
 
-static int mtu_of(const struct rail *rail)
+static int mtu_of(const struct plane *plane)
 {
-	const struct netdev *netdev = rail->pf ? function_netdev(rail->pf, rail->port) : NULL;
+	const struct netdev *netdev = plane->pf ? function_netdev(plane->pf, plane->port) : NULL;
 
 	return netdev ? netdev->mtu : 0;
 }
 
-static int expected_rate(const struct rails *rails, const struct rail *rail)
+static int expected_rate(const struct rails *rails, const struct plane *plane)
 {
-	int best = rail->rate_mbps;
+	int best = plane->rate_mbps;
 
-	for (size_t i = 0; i < rails->count; i++) {
-		if (same_fabric(rail, &rails->items[i]) && rate_of(&rails->items[i]) > best)
-			best = rate_of(&rails->items[i]);
+	for (size_t i = 0; i < rails->plane_count; i++) {
+		if (same_fabric(plane, &rails->planes[i]) && rate_of(&rails->planes[i]) > best)
+			best = rate_of(&rails->planes[i]);
 	}
 	return best;
 }
 
 /* Its policy's, or the commonest among the rails; of two as common, the larger. */
-static int expected_mtu(const struct rails *rails, const struct rail *rail)
+static int expected_mtu(const struct rails *rails, const struct plane *plane)
 {
 	size_t most = 0;
 	int usual = 0;
 
-	if (rail->setup && rail->setup->mtu)
-		return rail->setup->mtu;
-	for (size_t i = 0; i < rails->count; i++) {
-		int mtu = same_fabric(rail, &rails->items[i]) ? mtu_of(&rails->items[i]) : 0;
+	if (plane->rail->setup && plane->rail->setup->mtu)
+		return plane->rail->setup->mtu;
+	for (size_t i = 0; i < rails->plane_count; i++) {
+		int mtu = same_fabric(plane, &rails->planes[i]) ? mtu_of(&rails->planes[i]) : 0;
 		size_t alike = 0;
 
-		for (size_t j = 0; mtu && j < rails->count; j++)
-			alike += same_fabric(rail, &rails->items[j]) &&
-				 mtu_of(&rails->items[j]) == mtu;
+		for (size_t j = 0; mtu && j < rails->plane_count; j++)
+			alike += same_fabric(plane, &rails->planes[j]) &&
+				 mtu_of(&rails->planes[j]) == mtu;
 		if (alike > most || (alike == most && mtu > usual)) {
 			most = alike;
 			usual = mtu;
@@ -49,10 +49,10 @@ static int expected_mtu(const struct rails *rails, const struct rail *rail)
 	return usual;
 }
 
-static void report_inactive(struct exam *exam, const struct rail *rail,
+static void report_inactive(struct exam *exam, const struct plane *plane,
 			    const struct rdma_port *port)
 {
-	const struct netdev *netdev = function_netdev(rail->pf, rail->port);
+	const struct netdev *netdev = function_netdev(plane->pf, plane->port);
 	const char *fix = "check the cable and the switch port; if this port is not meant to be a "
 			  "rail, list the others under \"rails\"";
 
@@ -62,16 +62,16 @@ static void report_inactive(struct exam *exam, const struct rail *rail,
 	else if (port->link_type == LINK_ETHER && netdev && netdev->admin_down)
 		fix = phrase(exam, "run \"ip link set %s up\", or list the rail under \"rails\"",
 			     netdev->name);
-	report(exam, FINDING_FAIL, fix, "rail %s: the state of port %d is %s", rail->name,
-	       rail->port, port_state_name(port->state));
+	report(exam, FINDING_FAIL, fix, "%s: the state of port %d is %s", plane->title, plane->port,
+	       port_state_name(port->state));
 }
 
 /* IPoIB silently lowers an MTU to that of its broadcast group, less 4 bytes of header. */
-static const char *mtu_fix(struct exam *exam, const struct rail *rail, int mtu, int expected)
+static const char *mtu_fix(struct exam *exam, const struct plane *plane, int mtu, int expected)
 {
 	int group = mtu + 4;
 
-	if (rail->pf->link_type != LINK_INFINIBAND || mtu > expected || group > 4096 ||
+	if (plane->pf->link_type != LINK_INFINIBAND || mtu > expected || group > 4096 ||
 	    (group & (group - 1)))
 		return "give every rail the same \"mtu\", which the switch must allow";
 	if (group == 4096)
@@ -83,12 +83,12 @@ static const char *mtu_fix(struct exam *exam, const struct rail *rail, int mtu, 
 		      group, mtu);
 }
 
-static void report_active(struct exam *exam, const struct rail *rail)
+static void report_active(struct exam *exam, const struct plane *plane)
 {
 	scoped(text) struct text faults = { 0 };
 	scoped(text) struct text fixes = { 0 };
-	int rate = rate_of(rail), best = expected_rate(exam->rails, rail);
-	int mtu = mtu_of(rail), usual = expected_mtu(exam->rails, rail);
+	int rate = rate_of(plane), best = expected_rate(exam->rails, plane);
+	int mtu = mtu_of(plane), usual = expected_mtu(exam->rails, plane);
 
 	if (rate && rate < best) {
 		text_join(&faults, " and ",
@@ -98,56 +98,57 @@ static void report_active(struct exam *exam, const struct rail *rail)
 	}
 	if (mtu && mtu != usual) {
 		text_join(&faults, " and ", phrase(exam, "has MTU %d instead of %d", mtu, usual));
-		text_join(&fixes, "; ", mtu_fix(exam, rail, mtu, usual));
+		text_join(&fixes, "; ", mtu_fix(exam, plane, mtu, usual));
 	}
 	if (faults.len)
-		report(exam, FINDING_WARN, text_str(&fixes), "rail %s %s", rail->name,
+		report(exam, FINDING_WARN, text_str(&fixes), "%s %s", plane->title,
 		       text_str(&faults));
 	else if (!rate)
 		report(exam, FINDING_UNKNOWN, "run \"ibv_devinfo -v\" on the host",
-		       "rail %s is active, but its rate cannot be read", rail->name);
+		       "%s is active, but its rate cannot be read", plane->title);
 	else
-		report(exam, FINDING_OK, NULL, "rail %s is active at %g Gb/s%s", rail->name,
+		report(exam, FINDING_OK, NULL, "%s is active at %g Gb/s%s", plane->title,
 		       rate / 1e3, mtu ? phrase(exam, ", MTU %d", mtu) : "");
 }
 
-void check_port(struct exam *exam, const struct rail *rail)
+void check_port(struct exam *exam, const struct plane *plane)
 {
-	const struct rdma_port *port = function_port(rail->pf, rail->port);
+	const struct rdma_port *port = function_port(plane->pf, plane->port);
 
-	if (rail->pf->rdma_recalled || rail->pf->rdma_elsewhere)
+	if (plane->pf->rdma_recalled || plane->pf->rdma_elsewhere)
 		report(exam, FINDING_UNKNOWN, "run rdma-check in the pod that holds it",
-		       "rail %s: the host does not show its RDMA device now", rail->name);
+		       "%s: the host does not show its RDMA device now", plane->title);
 	else if (!port)
 		report(exam, FINDING_FAIL,
 		       "load the adapter's RDMA driver, and look in dmesg if it is loaded",
-		       "rail %s has no RDMA device", rail->name);
+		       "%s has no RDMA device", plane->title);
 	else if (port->state == PORT_UNKNOWN)
 		report(exam, FINDING_UNKNOWN, "look in dmesg for firmware errors",
-		       "rail %s: the state of port %d cannot be read", rail->name, rail->port);
+		       "%s: the state of port %d cannot be read", plane->title, plane->port);
 	else if (port->state != PORT_ACTIVE)
-		report_inactive(exam, rail, port);
+		report_inactive(exam, plane, port);
 	else
-		report_active(exam, rail);
+		report_active(exam, plane);
 }
 
 void check_rails_exist(struct exam *exam)
 {
-	if (!exam->rails->count)
+	if (!exam->rails->plane_count)
 		report(exam, FINDING_UNKNOWN,
 		       "\"rdma-device-plugin inspect\" lists the node's functions",
 		       "the node has no rail, so no port was examined");
-	for (size_t i = 0; i < exam->rails->count; i++) {
-		const struct rail *rail = &exam->rails->items[i];
+	for (size_t i = 0; i < exam->rails->plane_count; i++) {
+		const struct plane *plane = &exam->rails->planes[i];
 
-		if (rail->pf)
+		if (plane->pf)
 			continue;
-		exam->subject = rail_subject(exam, rail);
+		exam->subject = plane_subject(exam, plane);
 		report(exam, FINDING_FAIL,
-		       rail->setup ? "compare its selectors with \"rdma-device-plugin inspect\""
-				   : "look in dmesg and reseat the card; if it is gone for good, "
-				     "list the others under \"rails\"",
-		       "%s", rail->problem);
+		       plane->rail->setup
+			       ? "compare its selectors with \"rdma-device-plugin inspect\""
+			       : "look in dmesg and reseat the card; if it is gone for good, "
+				 "list the others under \"rails\"",
+		       "%s", plane->problem);
 	}
 }
 
@@ -159,17 +160,17 @@ static bool is_bluefield(const struct function *function)
 	return strings_have(&bluefields, function->device);
 }
 
-void check_dpu(struct exam *exam, const struct rail *rail)
+void check_dpu(struct exam *exam, const struct plane *plane)
 {
-	const char *address = rail->pf_address;
-	const struct rdma_port *port = function_port(rail->pf, rail->port);
+	const char *address = plane->pf_address;
+	const struct rdma_port *port = function_port(plane->pf, plane->port);
 	const char *ask_mode =
 		phrase(exam,
 		       "run \"mstconfig -d %s query INTERNAL_CPU_OFFLOAD_ENGINE\": ENABLED is DPU "
 		       "mode, where the Arm side must forward the traffic of the PF and its VFs",
 		       address);
 
-	if (rail->pf->switchdev)
+	if (plane->pf->switchdev)
 		report(exam, FINDING_WARN,
 		       phrase(exam,
 			      "connect the representors with OVS or tc, or run \"devlink dev "
@@ -177,7 +178,7 @@ void check_dpu(struct exam *exam, const struct rail *rail)
 			      address),
 		       "it is in switchdev mode: a VF passes traffic only if something else "
 		       "connects its representor");
-	else if (!is_bluefield(rail->pf))
+	else if (!is_bluefield(plane->pf))
 		report(exam, FINDING_OK, NULL, "it is not a BlueField, and not in switchdev mode");
 	else if (port && port->state == PORT_DOWN)
 		report(exam, FINDING_WARN, ask_mode,

@@ -2,23 +2,23 @@
 
 static const struct check {
 	const char *id;
-	void (*of_rail)(struct exam *exam, const struct rail *rail);
+	void (*of_plane)(struct exam *exam, const struct plane *plane);
 	void (*of_node)(struct exam *exam);
 	bool needs_gpu;
 } checks[] = {
 	{ "modules", .of_node = check_modules },
 	{ "netns-mode", .of_node = check_netns_mode },
-	{ "port", .of_rail = check_port, .of_node = check_rails_exist },
-	{ "pcie-link", .of_rail = check_rail_link, .of_node = check_gpu_links },
-	{ "acs", .of_rail = check_acs, .needs_gpu = true },
-	{ "iommu", .of_rail = check_iommu, .needs_gpu = true },
+	{ "port", .of_plane = check_port, .of_node = check_rails_exist },
+	{ "pcie-link", .of_plane = check_plane_link, .of_node = check_gpu_links },
+	{ "acs", .of_plane = check_acs, .needs_gpu = true },
+	{ "iommu", .of_plane = check_iommu, .needs_gpu = true },
 	{ "gpu-distance", .of_node = check_gpu_distance, .needs_gpu = true },
 	{ "gpudirect-rdma", .of_node = check_gpudirect_rdma, .needs_gpu = true },
 	{ "gpudirect-storage", .of_node = check_gpudirect_storage, .needs_gpu = true },
-	{ "dpu", .of_rail = check_dpu },
-	{ "sriov", .of_rail = check_sriov },
-	{ "vf-link", .of_rail = check_vf_link },
-	{ "node-guid", .of_rail = check_node_guid },
+	{ "dpu", .of_plane = check_dpu },
+	{ "sriov", .of_plane = check_sriov },
+	{ "vf-link", .of_plane = check_vf_link },
+	{ "node-guid", .of_plane = check_node_guid },
 	{ "pool", .of_node = check_pools },
 	{ "parent", .of_node = check_parents },
 	{ "partition", .of_node = check_partitions },
@@ -33,12 +33,12 @@ static const struct check {
 static void run_check(struct exam *exam, const struct check *check)
 {
 	exam->id = check->id;
-	for (size_t i = 0; check->of_rail && i < exam->rails->count; i++) {
-		const struct rail *rail = &exam->rails->items[i];
+	for (size_t i = 0; check->of_plane && i < exam->rails->plane_count; i++) {
+		const struct plane *plane = &exam->rails->planes[i];
 
-		exam->subject = rail_subject(exam, rail);
-		if (rail->pf && !rail->pf->no_fabric)
-			check->of_rail(exam, rail);
+		exam->subject = plane_subject(exam, plane);
+		if (plane->pf && !plane->pf->no_fabric)
+			check->of_plane(exam, plane);
 	}
 	exam->subject = "node";
 	if (check->of_node)

@@ -25,13 +25,12 @@ const char *function_subject(struct exam *exam, const struct function *function)
 	return device ? phrase(exam, "%s (%s)", device->name, function->id) : function->id;
 }
 
-const char *rail_subject(struct exam *exam, const struct rail *rail)
+const char *plane_subject(struct exam *exam, const struct plane *plane)
 {
-	if (rail->pf && function_main_device(rail->pf))
-		return function_subject(exam, rail->pf);
-	if (rail->pf_address)
-		return phrase(exam, "rail %s (%s)", rail->name, rail->pf_address);
-	return phrase(exam, "rail %s", rail->name);
+	if (plane->pf && function_main_device(plane->pf))
+		return function_subject(exam, plane->pf);
+	return plane->pf_address ? phrase(exam, "%s (%s)", plane->title, plane->pf_address)
+				 : plane->title;
 }
 
 const struct pool *pool_holding(const struct exam *exam, const struct function *function,

@@ -26,21 +26,21 @@ void report(struct exam *exam, enum finding_status status, const char *fix, cons
 
 /* "mlx5_0 (0000:1a:00.0)" */
 const char *function_subject(struct exam *exam, const struct function *function);
-const char *rail_subject(struct exam *exam, const struct rail *rail);
+const char *plane_subject(struct exam *exam, const struct plane *plane);
 
 /* The first of our pools in that mode that has the function, or NULL. */
 const struct pool *pool_holding(const struct exam *exam, const struct function *function,
 				enum pool_mode mode);
 
-static inline bool same_fabric(const struct rail *a, const struct rail *b)
+static inline bool same_fabric(const struct plane *a, const struct plane *b)
 {
 	return a->pf && b->pf && !b->pf->no_fabric && a->pf->link_type == b->pf->link_type;
 }
 
 /* A guest's PCIe tree is the hypervisor's invention. */
-static inline bool rail_in_guest(const struct rail *rail)
+static inline bool plane_in_guest(const struct plane *plane)
 {
-	return rail->pf->kind == FUNCTION_VF;
+	return plane->pf->kind == FUNCTION_VF;
 }
 
 /* Checks of the node as a whole. */
@@ -61,12 +61,12 @@ void check_kubelet(struct exam *exam);
 void check_nri(struct exam *exam);
 void check_cni(struct exam *exam);
 
-/* Checks of one rail, whose PF is present and leads to a network. */
-void check_port(struct exam *exam, const struct rail *rail);
-void check_rail_link(struct exam *exam, const struct rail *rail);
-void check_acs(struct exam *exam, const struct rail *rail);
-void check_iommu(struct exam *exam, const struct rail *rail);
-void check_dpu(struct exam *exam, const struct rail *rail);
-void check_sriov(struct exam *exam, const struct rail *rail);
-void check_vf_link(struct exam *exam, const struct rail *rail);
-void check_node_guid(struct exam *exam, const struct rail *rail);
+/* Checks of one plane of a rail, whose PF is present and leads to a network. */
+void check_port(struct exam *exam, const struct plane *plane);
+void check_plane_link(struct exam *exam, const struct plane *plane);
+void check_acs(struct exam *exam, const struct plane *plane);
+void check_iommu(struct exam *exam, const struct plane *plane);
+void check_dpu(struct exam *exam, const struct plane *plane);
+void check_sriov(struct exam *exam, const struct plane *plane);
+void check_vf_link(struct exam *exam, const struct plane *plane);
+void check_node_guid(struct exam *exam, const struct plane *plane);

@@ -49,7 +49,7 @@ struct provision {
 	const char *consequence;
 	enum finding_status without;
 	bool infiniband_only;
-	bool (*present)(struct exam *exam, const struct rail *rail);
+	bool (*present)(struct exam *exam, const struct plane *plane);
 };
 
 static bool has_node(struct exam *exam, const char *name)
@@ -57,27 +57,27 @@ static bool has_node(struct exam *exam, const char *name)
 	return name && file_exists(exam->root, phrase(exam, "dev/infiniband/%s", name));
 }
 
-static bool has_uverbs(struct exam *exam, const struct rail *rail)
+static bool has_uverbs(struct exam *exam, const struct plane *plane)
 {
-	return has_node(exam, function_main_device(rail->pf)->uverbs);
+	return has_node(exam, function_main_device(plane->pf)->uverbs);
 }
 
-static bool has_rdma_cm(struct exam *exam, const struct rail *rail)
+static bool has_rdma_cm(struct exam *exam, const struct plane *plane)
 {
-	(void)rail;
+	(void)plane;
 	return exam->inventory->has_rdma_cm;
 }
 
-static bool has_umad(struct exam *exam, const struct rail *rail)
+static bool has_umad(struct exam *exam, const struct plane *plane)
 {
-	const struct rdma_port *port = function_port(rail->pf, rail->port);
+	const struct rdma_port *port = function_port(plane->pf, plane->port);
 
 	return port && has_node(exam, port->umad);
 }
 
-static bool has_ipoib(struct exam *exam, const struct rail *rail)
+static bool has_ipoib(struct exam *exam, const struct plane *plane)
 {
-	return rail->pf->netdev_count || file_exists(exam->root, "sys/module/ib_ipoib");
+	return plane->pf->netdev_count || file_exists(exam->root, "sys/module/ib_ipoib");
 }
 
 static const struct provision provisions[] = {
@@ -97,16 +97,16 @@ static void check_provision(struct exam *exam, const struct provision *provision
 	size_t judged = 0;
 
 	exam->subject = provision->module;
-	for (size_t i = 0; i < exam->rails->count; i++) {
-		const struct rail *rail = &exam->rails->items[i];
+	for (size_t i = 0; i < exam->rails->plane_count; i++) {
+		const struct plane *plane = &exam->rails->planes[i];
 
-		if (!rail->pf || rail->pf->no_fabric || !rail->pf->rdma_count ||
-		    rail->pf->rdma_recalled ||
-		    (provision->infiniband_only && rail->pf->link_type != LINK_INFINIBAND))
+		if (!plane->pf || plane->pf->no_fabric || !plane->pf->rdma_count ||
+		    plane->pf->rdma_recalled ||
+		    (provision->infiniband_only && plane->pf->link_type != LINK_INFINIBAND))
 			continue;
 		judged++;
-		if (!provision->present(exam, rail))
-			text_join(&lacking, ", ", rail_subject(exam, rail));
+		if (!provision->present(exam, plane))
+			text_join(&lacking, ", ", plane_subject(exam, plane));
 	}
 	if (!judged)
 		return;

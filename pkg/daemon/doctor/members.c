@@ -146,10 +146,10 @@ void check_partitions(struct exam *exam)
 
 static const char *user_of(struct exam *exam, const struct function *function)
 {
-	const struct rail *rail = rails_of(exam->rails, function);
+	const struct plane *plane = rails_plane_of(exam->rails, function);
 
-	if (rail)
-		return phrase(exam, "rail %s", rail->name);
+	if (plane)
+		return plane->title;
 	for_each(pool, exam->pools->items, exam->pools->count) {
 		if (!pool->foreign && pool_member(pool, function->id))
 			return pool->config->resource_name;

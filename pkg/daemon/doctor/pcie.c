@@ -52,13 +52,13 @@ static const char LINK_FIX[] =
 static const char LINK_UNKNOWN_FIX[] =
 	"read LnkCap and LnkSta in \"lspci -vv\" on the physical host";
 
-void check_rail_link(struct exam *exam, const struct rail *rail)
+void check_plane_link(struct exam *exam, const struct plane *plane)
 {
 	scoped(text) struct text faults = { 0 };
-	struct link_state nic = read_link(exam, rail->pf->path);
-	struct strings bridges = bridges_above(exam, rail->pf->path, 0);
+	struct link_state nic = read_link(exam, plane->pf->path);
+	struct strings bridges = bridges_above(exam, plane->pf->path, 0);
 
-	if (rail_in_guest(rail) || !capacity(nic.now) || !capacity(nic.most)) {
+	if (plane_in_guest(plane) || !capacity(nic.now) || !capacity(nic.most)) {
 		report(exam, FINDING_UNKNOWN, LINK_UNKNOWN_FIX, "its PCIe link cannot be seen");
 		return;
 	}
@@ -94,8 +94,8 @@ static bool is_on_c2c(struct exam *exam, const struct gpu *gpu)
 
 static bool has_data_direct(const struct exam *exam, const struct gpu *gpu)
 {
-	for_each(rail, exam->rails->items, exam->rails->count) {
-		if (rail->pf && gpu_data_direct(gpu, rail->pf))
+	for_each(plane, exam->rails->planes, exam->rails->plane_count) {
+		if (plane->pf && gpu_data_direct(gpu, plane->pf))
 			return true;
 	}
 	return false;
@@ -156,19 +156,19 @@ static void add_new(struct exam *exam, struct strings *list, const struct string
 }
 
 /* Below the switch where the traffic of the rail and its GPUs turns round, on both sides. */
-static struct strings bridges_between(struct exam *exam, const struct rail *rail)
+static struct strings bridges_between(struct exam *exam, const struct plane *plane)
 {
 	struct strings between = { 0 };
 
-	for (size_t i = 0; i < rail->gpu_count; i++) {
-		const struct gpu *gpu = rail->gpus[i];
+	for (size_t i = 0; i < plane->rail->gpu_count; i++) {
+		const struct gpu *gpu = plane->rail->gpus[i];
 
-		if (gpu_distance(NULL, gpu, rail->pf) > DISTANCE_PXB)
+		if (gpu_distance(NULL, gpu, plane->pf) > DISTANCE_PXB)
 			continue;
 
-		size_t shared = shared_path_len(gpu->path, rail->pf->path);
+		size_t shared = shared_path_len(gpu->path, plane->pf->path);
 		struct strings gpu_side = bridges_above(exam, gpu->path, shared);
-		struct strings nic_side = bridges_above(exam, rail->pf->path, shared);
+		struct strings nic_side = bridges_above(exam, plane->pf->path, shared);
 
 		add_new(exam, &between, &gpu_side);
 		add_new(exam, &between, &nic_side);
@@ -224,12 +224,12 @@ static void check_direct_acs(struct exam *exam, const struct dma_function *dma,
 		       dma->pci_address);
 }
 
-static void check_switch_acs(struct exam *exam, const struct rail *rail)
+static void check_switch_acs(struct exam *exam, const struct plane *plane)
 {
 	scoped(text) struct text redirecting = { 0 };
 	scoped(text) struct text commands = { 0 };
 	scoped(text) struct text unreadable = { 0 };
-	struct strings bridges = bridges_between(exam, rail);
+	struct strings bridges = bridges_between(exam, plane);
 
 	for (size_t i = 0; i < bridges.count; i++) {
 		const char *address = path_base(bridges.items[i]);
@@ -243,8 +243,8 @@ static void check_switch_acs(struct exam *exam, const struct rail *rail)
 				  phrase(exam, "setpci -s %s ECAP_ACS+0x6.w=0", address));
 		}
 	}
-	if (rail_in_guest(rail) ||
-	    (!bridges.count && !bridges_above(exam, rail->pf->path, 0).count))
+	if (plane_in_guest(plane) ||
+	    (!bridges.count && !bridges_above(exam, plane->pf->path, 0).count))
 		report(exam, FINDING_UNKNOWN,
 		       "a guest needs ACS on and ATS enabled; ask the provider",
 		       "the real bridges between it and its GPU cannot be seen");
@@ -266,16 +266,16 @@ static void check_switch_acs(struct exam *exam, const struct rail *rail)
 		       "none of the %zu bridges to its GPU redirects traffic", bridges.count);
 }
 
-void check_acs(struct exam *exam, const struct rail *rail)
+void check_acs(struct exam *exam, const struct plane *plane)
 {
-	for (size_t i = 0; i < rail->gpu_count; i++) {
-		const struct dma_function *dma = gpu_data_direct(rail->gpus[i], rail->pf);
+	for (size_t i = 0; i < plane->rail->gpu_count; i++) {
+		const struct dma_function *dma = gpu_data_direct(plane->rail->gpus[i], plane->pf);
 
 		if (dma)
-			return check_direct_acs(exam, dma, rail->gpus[i]);
+			return check_direct_acs(exam, dma, plane->rail->gpus[i]);
 	}
-	if (rail->gpu_count)
-		check_switch_acs(exam, rail);
+	if (plane->rail->gpu_count)
+		check_switch_acs(exam, plane);
 }
 
 /* The worst last. */
@@ -318,12 +318,12 @@ static const char *iommu_group(struct exam *exam, const char *path)
 }
 
 /* NVIDIA's driver allows Data Direct only within one IOMMU group. */
-static bool splits_data_direct(struct exam *exam, const struct rail *rail)
+static bool splits_data_direct(struct exam *exam, const struct plane *plane)
 {
-	for (size_t i = 0; i < rail->gpu_count; i++) {
-		const struct dma_function *dma = gpu_data_direct(rail->gpus[i], rail->pf);
+	for (size_t i = 0; i < plane->rail->gpu_count; i++) {
+		const struct dma_function *dma = gpu_data_direct(plane->rail->gpus[i], plane->pf);
 		const char *own = dma ? iommu_group(exam, dma->path) : NULL;
-		const char *gpus = own ? iommu_group(exam, rail->gpus[i]->path) : NULL;
+		const char *gpus = own ? iommu_group(exam, plane->rail->gpus[i]->path) : NULL;
 
 		if (gpus && !str_eq(gpus, own))
 			return true;
@@ -331,26 +331,26 @@ static bool splits_data_direct(struct exam *exam, const struct rail *rail)
 	return false;
 }
 
-void check_iommu(struct exam *exam, const struct rail *rail)
+void check_iommu(struct exam *exam, const struct plane *plane)
 {
-	enum mapping worst = read_mapping(exam, rail->pf->path);
-	const char *device = rail->pf_address;
+	enum mapping worst = read_mapping(exam, plane->pf->path);
+	const char *device = plane->pf_address;
 
-	if (!rail->gpu_count)
+	if (!plane->rail->gpu_count)
 		return;
-	for (size_t i = 0; i < rail->gpu_count; i++) {
-		enum mapping mapping = read_mapping(exam, rail->gpus[i]->path);
+	for (size_t i = 0; i < plane->rail->gpu_count; i++) {
+		enum mapping mapping = read_mapping(exam, plane->rail->gpus[i]->path);
 
 		if (mapping > worst) {
 			worst = mapping;
-			device = phrase(exam, "GPU %s", rail->gpus[i]->pci_address);
+			device = phrase(exam, "GPU %s", plane->rail->gpus[i]->pci_address);
 		}
 	}
-	if (splits_data_direct(exam, rail))
+	if (splits_data_direct(exam, plane))
 		report(exam, FINDING_WARN, DATA_DIRECT_FIX,
 		       "its Data Direct function %s is not in its GPU's IOMMU group, which the GPU "
 		       "driver asks for",
-		       rail->pf->data_direct->pci_address);
+		       plane->pf->data_direct->pci_address);
 	else if (worst == MAPPING_TRANSLATED)
 		report(exam, FINDING_WARN, "add iommu=pt to the kernel's command line and reboot",
 		       "the IOMMU translates the DMA of %s, which can slow or break GPUDirect",
@@ -379,12 +379,13 @@ static const struct pool *pool_relying_on(const struct exam *exam, const struct 
 	return found;
 }
 
-static void check_pair(struct exam *exam, const struct gpu *gpu, const struct rail *rail)
+static void check_pair(struct exam *exam, const struct gpu *gpu, const struct plane *plane)
 {
+	const struct rail *rail = plane->rail;
 	const struct topology *topology = exam->rails->topology;
-	enum distance distance = gpu_distance(topology, gpu, rail->pf);
+	enum distance distance = gpu_distance(topology, gpu, plane->pf);
 	const char *name = distance_name(distance), *guess = rail_guess(rail, gpu);
-	const struct dma_function *dma = gpu_data_direct(gpu, rail->pf);
+	const struct dma_function *dma = gpu_data_direct(gpu, plane->pf);
 	const char *and_guess = guess ? phrase(exam, "; %s", guess) : "";
 	const struct pool *misled = guess ? pool_relying_on(exam, rail) : NULL;
 	const bool near_on_c2c = distance < DISTANCE_SYS && is_on_c2c(exam, gpu);
@@ -410,7 +411,7 @@ static void check_pair(struct exam *exam, const struct gpu *gpu, const struct ra
 		report(exam, FINDING_OK, NULL,
 		       "rail %s is on the GPU's CPU (%s); NCCL uses GPUDirect there from 2.27%s",
 		       rail->name, name, and_guess);
-	else if (rail_in_guest(rail) && !topology)
+	else if (plane_in_guest(plane) && !topology)
 		report(exam, FINDING_UNKNOWN,
 		       "name the provider's NCCL topology XML in \"topologyFile\"",
 		       "a guest does not see the real PCIe tree; sysfs says %s%s", name, and_guess);
@@ -433,7 +434,7 @@ static void check_listed_gpus(struct exam *exam, const struct rail *rail)
 		if (!inventory_find_gpu(exam->inventory, rail->setup->gpus.items[i]))
 			text_join(&missing, ", ", rail->setup->gpus.items[i]);
 	}
-	exam->subject = rail_subject(exam, rail);
+	exam->subject = plane_subject(exam, rail_first_present(rail));
 	if (missing.len)
 		report(exam, FINDING_WARN, "\"rdma-device-plugin inspect\" lists the node's GPUs",
 		       "rail %s has %s under \"gpus\", but the node has no such GPU", rail->name,
@@ -447,11 +448,14 @@ static void check_rails_of(struct exam *exam, const struct gpu *gpu)
 	for_each(rail, exam->rails->items, exam->rails->count) {
 		if (!rail_serves(rail, gpu))
 			continue;
+
+		const struct plane *plane = rail_first_present(rail);
+
 		has_rail = true;
 		exam->subject =
-			phrase(exam, "GPU %s, %s", gpu->pci_address, rail_subject(exam, rail));
-		if (rail->pf)
-			check_pair(exam, gpu, rail);
+			phrase(exam, "GPU %s, %s", gpu->pci_address, plane_subject(exam, plane));
+		if (plane->pf)
+			check_pair(exam, gpu, plane);
 		else
 			report(exam, FINDING_WARN, "see the check \"port\"",
 			       "its rail %s has no PF", rail->name);

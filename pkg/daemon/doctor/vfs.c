@@ -9,12 +9,12 @@ struct tally {
 typedef bool vf_test(const struct function *vf);
 
 /* In a guest the rail is itself a VF. One that the daemon is preparing is not judged yet. */
-static struct tally count_vfs(const struct exam *exam, const struct rail *rail, vf_test *test)
+static struct tally count_vfs(const struct exam *exam, const struct plane *plane, vf_test *test)
 {
 	struct tally tally = { 0 };
 
 	for_each(vf, exam->inventory->functions, exam->inventory->function_count) {
-		if (vf->kind == FUNCTION_VF && (vf->pf == rail->pf || vf == rail->pf) &&
+		if (vf->kind == FUNCTION_VF && (vf->pf == plane->pf || vf == plane->pf) &&
 		    !vf->being_prepared && test(vf) && !tally.count++)
 			tally.first = vf;
 	}
@@ -79,22 +79,22 @@ static bool sriov_pool_names(const struct config *config, const struct rail *rai
 	return false;
 }
 
-static int most_vfs(const struct rails *rails, const struct rail *rail)
+static int most_vfs(const struct rails *rails, const struct plane *plane)
 {
 	int most = 0;
 
-	for_each(other, rails->items, rails->count) {
-		if (same_fabric(rail, other) && other->pf->num_vfs > most)
+	for_each(other, rails->planes, rails->plane_count) {
+		if (same_fabric(plane, other) && other->pf->num_vfs > most)
 			most = other->pf->num_vfs;
 	}
 	return most;
 }
 
 /* Returns whether it found fault. */
-static bool report_vf_count(struct exam *exam, const struct rail *rail)
+static bool report_vf_count(struct exam *exam, const struct plane *plane)
 {
-	const struct function *pf = rail->pf;
-	int wanted = rail->setup ? rail->setup->num_vfs : 0, most = most_vfs(exam->rails, rail);
+	const struct function *pf = plane->pf;
+	int wanted = plane->setup ? plane->setup->num_vfs : 0, most = most_vfs(exam->rails, plane);
 	bool bond_forbids = bond_forbids_vfs(exam->inventory, pf);
 	const char *set_count = bond_forbids
 					? "give its pods a shared pool instead of VFs, or put the "
@@ -113,12 +113,12 @@ static bool report_vf_count(struct exam *exam, const struct rail *rail)
 			      "(\"mstconfig -d %s set SRIOV_EN=1 NUM_OF_VFS=%d\") and reboot",
 			      pf->pci_address, wanted),
 		       "\"numVfs\" is %d, but the adapter allows %d", wanted, pf->total_vfs);
-	else if (plane_awaits_resize(exam->inventory, rail->planes))
+	else if (plane_awaits_resize(exam->inventory, plane))
 		report(exam, FINDING_WARN,
 		       "let the pods that hold its VFs end; the daemon's log says if anything else "
 		       "is in the way",
 		       "\"numVfs\" is %d, but %s", wanted,
-		       plane_vfs_obstacle(exam->inventory, rail->planes, exam->scratch));
+		       plane_vfs_obstacle(exam->inventory, plane, exam->scratch));
 	else if (wanted && wanted != pf->num_vfs)
 		report(exam, FINDING_WARN,
 		       pf->num_vfs ? phrase(exam,
@@ -129,10 +129,12 @@ static bool report_vf_count(struct exam *exam, const struct rail *rail)
 					    pf->pci_address)
 				   : "the daemon makes them; its log says why it could not",
 		       "it has %d VFs, but \"numVfs\" is %d", pf->num_vfs, wanted);
-	else if (!pf->num_vfs && sriov_pool_names(exam->config, rail))
+	else if (!plane_is_offered(plane))
+		return false;
+	else if (!pf->num_vfs && sriov_pool_names(exam->config, plane->rail))
 		report(exam, FINDING_WARN, set_count,
 		       "it has no VFs, but a pool takes VFs from it");
-	else if (!wanted && pf->num_vfs < most && (pf->num_vfs || rail->gpu_count))
+	else if (!wanted && pf->num_vfs < most && (pf->num_vfs || plane->rail->gpu_count))
 		report(exam, FINDING_WARN, set_count, "it has %d VFs, but another rail has %d",
 		       pf->num_vfs, most);
 	else
@@ -164,11 +166,11 @@ static const char *ip_link_set(struct exam *exam, const struct function *vf, con
 		      : phrase(exam, "\"ip link set PF vf N %s\"", setting);
 }
 
-void check_sriov(struct exam *exam, const struct rail *rail)
+void check_sriov(struct exam *exam, const struct plane *plane)
 {
-	const struct function *pf = rail->pf;
-	struct tally no_guid = count_vfs(exam, rail, lacks_infiniband_guid);
-	struct tally no_driver = count_vfs(exam, rail, lacks_driver);
+	const struct function *pf = plane->pf;
+	struct tally no_guid = count_vfs(exam, plane, lacks_infiniband_guid);
+	struct tally no_driver = count_vfs(exam, plane, lacks_driver);
 
 	if (no_guid.count)
 		report(exam, FINDING_FAIL,
@@ -177,9 +179,9 @@ void check_sriov(struct exam *exam, const struct rail *rail)
 				   "and rebind the VF"),
 		       "VFs without a GUID cannot join the fabric: %d, the first being %s",
 		       no_guid.count, no_guid.first->id);
-	else if (rail_in_guest(rail))
+	else if (plane_in_guest(plane))
 		report(exam, FINDING_OK, NULL, "it is itself a VF, whose PF the hypervisor keeps");
-	else if (report_vf_count(exam, rail))
+	else if (report_vf_count(exam, plane))
 		return;
 	else if (no_driver.count)
 		report(exam, FINDING_WARN,
@@ -200,12 +202,12 @@ static enum finding_status dead_link_status(const struct exam *exam, const struc
 	return pool && pool->config->traits->prepares_devices ? FINDING_FAIL : FINDING_WARN;
 }
 
-void check_vf_link(struct exam *exam, const struct rail *rail)
+void check_vf_link(struct exam *exam, const struct plane *plane)
 {
-	const struct rdma_port *port = function_port(rail->pf, rail->port);
-	struct tally disabled = count_vfs(exam, rail, is_disabled);
-	struct tally inactive = count_vfs(exam, rail, is_inactive);
-	struct tally active = count_vfs(exam, rail, is_active);
+	const struct rdma_port *port = function_port(plane->pf, plane->port);
+	struct tally disabled = count_vfs(exam, plane, is_disabled);
+	struct tally inactive = count_vfs(exam, plane, is_inactive);
+	struct tally active = count_vfs(exam, plane, is_active);
 
 	if (disabled.count)
 		report(exam, dead_link_status(exam, disabled.first),
@@ -230,11 +232,11 @@ void check_vf_link(struct exam *exam, const struct rail *rail)
 }
 
 /* mlx5 derives a RoCE VF's node GUID from the MAC address that its PF gives it, when it binds. */
-void check_node_guid(struct exam *exam, const struct rail *rail)
+void check_node_guid(struct exam *exam, const struct plane *plane)
 {
-	struct tally no_guid = count_vfs(exam, rail, lacks_guid);
+	struct tally no_guid = count_vfs(exam, plane, lacks_guid);
 
-	if (rail->pf->link_type != LINK_ETHER)
+	if (plane->pf->link_type != LINK_ETHER)
 		return;
 	if (no_guid.count)
 		report(exam, FINDING_WARN,
@@ -244,6 +246,6 @@ void check_node_guid(struct exam *exam, const struct rail *rail)
 		       "librdmacm cannot use RoCE VFs whose node GUID is zero: %d, the first being "
 		       "%s",
 		       no_guid.count, no_guid.first->id);
-	else if (count_vfs(exam, rail, has_rdma).count)
+	else if (count_vfs(exam, plane, has_rdma).count)
 		report(exam, FINDING_OK, NULL, "every RoCE VF has a node GUID");
 }

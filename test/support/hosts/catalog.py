@@ -13,6 +13,7 @@ __all__ = [
     "dell_xe9680",
     "ib_40_vfs",
     "no_rdma",
+    "plane_host",
     "rail_host",
     "socket_direct",
     "two_bonds",
@@ -42,6 +43,45 @@ def rail_host(root, *, rails=2, vfs=0, link="ether", gpus=True, total_vfs=None, 
             total_vfs=max(vfs, 16) if total_vfs is None else total_vfs,
         )
     return _with_rails(host, list(host.pfs), vfs)
+
+
+def plane_host(root, *, rails=8, planes=2, vfs=0, multiport=False, **options):
+    """A GPU and a ConnectX-8 on each of up to 8 switches. Each plane is a PCI function of the card.
+
+    `host.planes[r][p]` is the PF r<r>p<p> (both from 0), with VFs r<r>p<p>v<i>, and
+    `host.rail_list(**keys)` gives the config's "rails", named "0", "1", ... With multiport, as
+    after esw_multiport=true, only a card's first PF has an RDMA device and VFs.
+    """
+    host = Host(root, **options)
+    host.planes = []
+    for rail in range(rails):
+        bus, numa = 0x1C * (rail + 1), int(rail >= (rails + 1) // 2)
+        port = f"{bus:02x}:01.0"
+        host.add_gpu(f"{bus + 3:02x}:00.0", via=behind(port, 0), numa=numa)
+        card = {"via": behind(port, 1), "numa": numa, "ids": "15b3:1023", "rate": 800 // planes}
+        host.planes.append(
+            [
+                host.add_pf(
+                    f"{bus + 4:02x}:00.{plane}",
+                    netdev=f"r{rail}p{plane}",
+                    rdma=False if multiport and plane else None,
+                    vf_offset=8 + 15 * plane,
+                    **card,
+                )
+                for plane in range(planes)
+            ]
+        )
+
+    def rail_list(**keys):
+        return [
+            {"name": str(rail), "planes": [{"selectors": {"pfNames": [pf.netdev]}} for pf in pfs]}
+            | keys
+            for rail, pfs in enumerate(host.planes)
+        ]
+
+    _with_rails(host, [pf for pf in host.pfs if pf.rdma], vfs)
+    host.rails, host.rail_list = [pfs[0] for pfs in host.planes], rail_list
+    return host
 
 
 def dell_xe9680(root, *, vfs=0, link="ether", **options):

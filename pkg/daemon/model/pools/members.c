@@ -170,7 +170,7 @@ enum refusal pool_refusal(const struct draft *draft, const struct pool *pool,
 		return refuse(why, REFUSAL_RAIL, "it is not on a rail that \"rails\" lists");
 	if (config->allocation == ALLOCATION_BUNDLE && !rail)
 		return refuse(why, REFUSAL_RAIL, "it is on no rail");
-	if (plane && plane->number && rail_balances_in_hardware(rail))
+	if (plane && !plane_is_offered(plane))
 		return refuse(why, REFUSAL_RAIL,
 			      "it is on %s, and with \"multiplane\": \"hardware\" only plane 0 is "
 			      "offered",

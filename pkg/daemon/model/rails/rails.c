@@ -38,6 +38,15 @@ void rails_link(struct rails *rails, struct arena *arena)
 	}
 }
 
+const struct plane *rail_first_present(const struct rail *rail)
+{
+	for_each(plane, rail->planes, rail->plane_count) {
+		if (plane->pf)
+			return plane;
+	}
+	return rail->planes;
+}
+
 const struct plane *rails_plane_of(const struct rails *rails, const struct function *function)
 {
 	const struct function *pf = function->pf ? function->pf : function;

@@ -107,6 +107,15 @@ static inline size_t rail_width(const struct rail *rail)
 	return rail && !rail_balances_in_hardware(rail) ? rail->plane_count : 1;
 }
 
+/* False for the further planes of a "hardware" rail, which only carry the first one's traffic. */
+static inline bool plane_is_offered(const struct plane *plane)
+{
+	return (size_t)plane->number < rail_width(plane->rail);
+}
+
+/* Its first plane that has a PF, else its first. */
+const struct plane *rail_first_present(const struct rail *rail);
+
 /* Whether pods are told this plane's number, since they have functions on others too. */
 static inline bool plane_is_told(const struct plane *plane)
 {
