@@ -13,7 +13,8 @@ The tests of a module share one server, so each uses nodes of its own. Mark them
             access.cut(); access.mend()                 # an outage, for this node only
 
 access() needs the sandbox: it puts the token where a pod has it, and relays a port of the sandbox's
-loopback to the server. Nothing deletes a Node's objects outside `garbage_collector()`.
+loopback to the server. Nothing deletes a Node's objects outside `garbage_collector()`, and
+nothing places a pod outside `scheduler()`. dra.py has slices, classes and claims.
 """
 
 import shutil
@@ -23,7 +24,14 @@ import pytest
 
 from .server import ApiServer
 
-PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "helm", "openssl")
+PROGRAMS = (
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "helm",
+    "openssl",
+)
 
 
 def new_server(folders: pytest.TempPathFactory) -> ApiServer:

@@ -53,7 +53,7 @@ class ApiServer:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.kubeconfig = folder / "kubeconfig"
-        self._admin_token = secrets.token_hex(16)
+        self.admin_token = secrets.token_hex(16)
         self._processes: list[subprocess.Popen[bytes]] = []
         # A thread stays in the network namespace in which it began, and so do its sockets.
         self._outside = ThreadPoolExecutor(max_workers=1)
@@ -82,7 +82,7 @@ class ApiServer:
             self._processes.append(started.result())
 
     def _write_files(self) -> None:
-        (self.folder / "tokens.csv").write_text(f"{self._admin_token},admin,admin,system:masters\n")
+        (self.folder / "tokens.csv").write_text(f"{self.admin_token},admin,admin,system:masters\n")
         (self.folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
         cluster = {
             "server": f"https://127.0.0.1:{self.port}",
@@ -90,7 +90,7 @@ class ApiServer:
         }
         config = {
             "clusters": [{"name": "test", "cluster": cluster}],
-            "users": [{"name": "test", "user": {"token": self._admin_token}}],
+            "users": [{"name": "test", "user": {"token": self.admin_token}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "current-context": "test",
         }
@@ -135,14 +135,22 @@ class ApiServer:
         self.create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
 
     @contextlib.contextmanager
-    def garbage_collector(self) -> Iterator[None]:
-        flags = ("--leader-elect=false", "--secure-port=0", "--controllers=garbagecollector")
-        self._spawn("kube-controller-manager", f"--kubeconfig={self.kubeconfig}", *flags)
+    def _beside(self, program: str, *flags: str) -> Iterator[None]:
+        common = (f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0")
+        self._spawn(program, *common, *flags)
+        process = self._processes[-1]
         try:
             yield
         finally:
-            self._processes[-1].kill()
-            self._processes.pop().wait()
+            self._processes.remove(process)
+            process.kill()
+            process.wait()
+
+    def garbage_collector(self) -> contextlib.AbstractContextManager[None]:
+        return self._beside("kube-controller-manager", "--controllers=garbagecollector")
+
+    def scheduler(self) -> contextlib.AbstractContextManager[None]:
+        return self._beside("kube-scheduler")
 
     def wait_for(self, what: str, probe: Callable[[], Any]) -> Any:
         """Returns the first true value of probe(). It is patient enough for a busy server."""
@@ -163,7 +171,7 @@ class ApiServer:
         self, method: str, path: str, body: Any = None, token: str = "", patch: str = MERGE_PATCH
     ) -> tuple[int, Any]:
         headers = {
-            "Authorization": f"Bearer {token or self._admin_token}",
+            "Authorization": f"Bearer {token or self.admin_token}",
             "Content-Type": patch if method == "PATCH" else "application/json",
         }
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
@@ -198,7 +206,8 @@ class ApiServer:
 
     def install(self) -> None:
         """Creates the chart's objects that concern the API, and waits until they are in force."""
-        text = self.helm("template", ACCOUNT, str(CHART), "--set=clusterApi.enabled=true")
+        flags = ("--set=clusterApi.enabled=true", "--api-versions=resource.k8s.io/v1")
+        text = self.helm("template", ACCOUNT, str(CHART), *flags)
         for each in filter(None, yaml.safe_load_all(text)):
             is_hook = "helm.sh/hook" in each["metadata"].get("annotations", {})
             if each["kind"] in _COLLECTIONS and not is_hook:
