@@ -16,6 +16,8 @@ void answer_put_device(json_t *out, const struct unit_device *device)
 	json_put_text(out, "rdmaDevice", device->rdma_device);
 	json_put_int(out, "port", device->port);
 	json_put_text(out, "linkType", device->link_type);
+	json_put_text(out, "bridge", device->bridge);
+	json_put_text(out, "interfaceType", device->interface_type);
 }
 
 json_t *answer_refusal(const struct error *err)
@@ -54,6 +56,8 @@ static int decode_unit(const json_t *object, struct arena *arena, struct resolve
 			.rdma_device = text_at(item, "rdmaDevice"),
 			.port = (int)json_int_at(item, "port", 0),
 			.link_type = text_at(item, "linkType"),
+			.bridge = text_at(item, "bridge"),
+			.interface_type = text_at(item, "interfaceType"),
 		};
 	}
 	if (!unit->resource_name)

@@ -16,6 +16,8 @@ struct unit_device {
 	const char *rdma_device;
 	int port;
 	const char *link_type;
+	const char *bridge; /* the Open vSwitch bridge for its representor */
+	const char *interface_type;
 };
 
 void answer_put_device(json_t *out, const struct unit_device *device);
