@@ -9,6 +9,7 @@
 #include "pkg/base/log.h"
 #include "pkg/common/journal/summary.h"
 #include "pkg/common/node_identity.h"
+#include "pkg/common/ovsdb/ovsdb.h"
 
 #define STATE_DIR "/var/lib/rdma-device-plugin"
 #define NRI_SOCKET "/var/run/nri/nri.sock"
@@ -119,6 +120,8 @@ int arguments_parse(int argc, char **argv, struct arguments *out, struct error *
 		{ "node-name", "NAME", "this node's name in the cluster", .text = &o->node_name },
 		{ "nri-socket", "PATH", "the runtime's NRI socket (" NRI_SOCKET ")",
 		  .text = &o->nri_socket },
+		{ "ovs-socket", "PATH", "Open vSwitch's database (" OVSDB_SOCKET ")",
+		  .text = &o->ovs_socket },
 		{ "use-cdi", NULL, "hand out devices by CDI name", .on = &o->use_cdi },
 		{ "metrics-address", "IP:PORT", "serve /metrics, /healthz and /readyz",
 		  .text = &o->metrics_address },
@@ -144,6 +147,7 @@ int arguments_parse(int argc, char **argv, struct arguments *out, struct error *
 	*o = (struct options){ .kubelet_root = "/var/lib/kubelet",
 			       .host_root = "/",
 			       .nri_socket = NRI_SOCKET,
+			       .ovs_socket = OVSDB_SOCKET,
 			       .cni_state_dir = JOURNAL_DIR };
 	if (flags_from_environment(flags, "RDMA_DP_", err) < 0 ||
 	    flags_parse(flags, argc, argv, &words, err) < 0 || set_log_level(level, err) < 0)

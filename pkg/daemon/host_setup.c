@@ -1,6 +1,7 @@
 #include "pkg/daemon/host_setup.h"
 
 #include "pkg/base/clock.h"
+#include "pkg/daemon/bridge_poll.h"
 #include "pkg/daemon/model/setup/plan.h"
 
 /* One PF's sequence. It is kept until a scan that began after its end has been adopted. */
@@ -9,6 +10,9 @@ struct job {
 	struct daemon *daemon;
 	struct setup_site site;
 	struct setup_sequence sequence;
+	bool reads_bridges; /* after its steps, so that the scan that shows them has the bridges too
+			     */
+	const struct bridges *bridges;
 	uint64_t finished_as; /* its place among the jobs done, from 1; 0 while it runs */
 };
 
@@ -16,6 +20,7 @@ struct host_setup {
 	void (*rescan)(void *daemon);
 	struct timer due;
 	struct setup_attempts attempts;
+	struct bridge_poll *bridge_poll;
 	struct job *jobs;
 	uint64_t jobs_done;
 	struct arena marks_arena;
@@ -44,6 +49,8 @@ static void run_job(void *context)
 	struct job *job = context;
 
 	setup_run(&job->sequence, &job->site);
+	if (job->reads_bridges)
+		job->bridges = bridges_read(job->site.ovs_socket, &job->sequence.arena);
 }
 
 static void finish_job(void *context)
@@ -53,6 +60,8 @@ static void finish_job(void *context)
 
 	job->finished_as = ++setup->jobs_done;
 	setup_settle(&setup->attempts, &job->sequence, clock_ms());
+	if (job->bridges)
+		bridge_poll_note(setup->bridge_poll, job->bridges);
 	setup->rescan(job->daemon);
 }
 
@@ -69,15 +78,19 @@ static void start_job(void *context, struct setup_sequence sequence)
 {
 	struct daemon *daemon = context;
 	const struct options *options = daemon->options;
+	const struct bridges *bridges = daemon->view->inventory->bridges;
 	struct job *job = xcalloc(1, sizeof(*job));
 
 	*job = (struct job){
 		.next = daemon->host_setup->jobs,
 		.daemon = daemon,
-		.site = { options->host_root, options->state_dir, options->cni_state_dir },
+		.site = { options->host_root, options->state_dir, options->cni_state_dir,
+			  options->ovs_socket },
 		.sequence = sequence,
 	};
 	daemon->host_setup->jobs = job;
+	job->reads_bridges = bridges && !bridges->error &&
+			     (has_step(job, STEP_BRIDGE) || has_step(job, STEP_CREATE_VFS));
 	if (has_step(job, STEP_REMOVE_VFS))
 		withdraw_vfs((struct inventory *)shared_inventory(daemon->snapshot),
 			     sequence.pf_id);
@@ -92,6 +105,7 @@ void host_setup_start(struct daemon *daemon)
 	const struct setup_inputs inputs = { daemon->view, &daemon->allocations, &setup->marks,
 					     &busy, clock_ms() };
 
+	bridge_poll_enable(setup->bridge_poll, switching_needs_bridges(daemon->view->config));
 	for (const struct job *job = setup->jobs; job; job = job->next)
 		strings_add(&arena, &busy, job->sequence.pf_id);
 
@@ -103,11 +117,25 @@ void host_setup_start(struct daemon *daemon)
 		timer_stop(&setup->due);
 }
 
+/* A step that keeps failing must not keep the other rails from the kubelet. */
+static bool leads_to_vfs(const struct setup_step *step)
+{
+	if (step->kind == STEP_PARAM || step->kind == STEP_ESWITCH || step->kind == STEP_BRIDGE)
+		return !step->is_retry;
+	return step->kind == STEP_CREATE_VFS || step->kind == STEP_RESUME;
+}
+
 bool host_setup_is_making_vfs(const struct daemon *daemon)
 {
+	const struct view *view = daemon->view;
+
+	if (switching_needs_bridges(view->config) && !view->inventory->bridges)
+		return true;
 	for (const struct job *job = daemon->host_setup->jobs; job; job = job->next) {
-		if (has_step(job, STEP_CREATE_VFS) || has_step(job, STEP_RESUME))
-			return true;
+		for_each(step, job->sequence.steps, job->sequence.step_count) {
+			if (leads_to_vfs(step))
+				return true;
+		}
 	}
 	return false;
 }
@@ -174,7 +202,10 @@ static void mask_vfs(struct inventory *inventory, const char *pf_id, const char 
 void host_setup_mask(struct daemon *daemon, struct inventory *inventory, uint64_t jobs_done)
 {
 	struct host_setup *setup = daemon->host_setup;
+	const struct bridges *bridges = bridge_poll_latest(setup->bridge_poll);
 
+	inventory->bridges = bridges ? bridges_copy(bridges, &inventory->arena) : NULL;
+	setup_note_failures(&setup->attempts, inventory);
 	forget_jobs(daemon, jobs_done);
 	for_each(mark, setup->marks.items, setup->marks.count)
 		mask_vfs(inventory, mark->pf_id, mark->vf_id);
@@ -192,6 +223,7 @@ void host_setup_init(struct daemon *daemon, void (*rescan)(void *daemon))
 {
 	daemon->host_setup = xcalloc(1, sizeof(*daemon->host_setup));
 	daemon->host_setup->rescan = rescan;
+	daemon->host_setup->bridge_poll = bridge_poll_new(daemon, rescan);
 	timer_init(&daemon->host_setup->due, &daemon->loop, rescan, daemon);
 	read_marks(daemon);
 }

@@ -9,7 +9,8 @@ void host_setup_init(struct daemon *daemon, void (*rescan)(void *daemon));
 /* Starts the steps that are due, on the PFs that are not being worked on. */
 void host_setup_start(struct daemon *daemon);
 
-/* True from the start of a sequence that creates VFs until a snapshot shows them. */
+/* True from the start of a sequence that creates VFs, or makes their PF ready, until a snapshot
+ * shows its work. */
 bool host_setup_is_making_vfs(const struct daemon *daemon);
 
 /* Whether a worker has this VF on its list, and so may rebind or remove it at any moment. */
@@ -21,7 +22,8 @@ const char *host_setup_busy_pf(const struct daemon *daemon);
 /*
  * A scan takes the first when it begins, and gives it to the second with its snapshot. That hides
  * work that the scan may have seen half done: new VFs appear all at once, and a VF that is being
- * bound again is marked as being prepared.
+ * bound again is marked as being prepared. It also adds what no scan can see: the bridges, and
+ * why a step has failed.
  */
 uint64_t host_setup_jobs_done(const struct daemon *daemon);
 void host_setup_mask(struct daemon *daemon, struct inventory *inventory, uint64_t jobs_done);

@@ -27,6 +27,7 @@ struct scan {
 	struct daemon *daemon;
 	const char *host_root;
 	struct scan_extras extras;
+	struct arena arena; /* of the extras */
 	uint64_t jobs_done; /* by host set-up, when the scan began */
 	struct inventory *inventory;
 	struct error err;
@@ -41,8 +42,11 @@ static bool selects_pkeys(const struct selectors *selectors)
 	return false;
 }
 
-static void add_extras(const struct config *config, struct scan_extras *extras)
+static void add_extras(const struct config *config, struct scan *scan)
 {
+	struct scan_extras *extras = &scan->extras;
+
+	switching_add_extras(config, extras, &scan->arena);
 	for (size_t i = 0; config && i < config->pool_count; i++) {
 		const struct pool_config *pool = &config->pools[i];
 
@@ -56,6 +60,7 @@ static void scan_host(void *context)
 	struct scan *scan = context;
 
 	inventory_scan_with(scan->host_root, scan->extras, &scan->inventory, &scan->err);
+	drop_arena(&scan->arena);
 }
 
 static void adopt_snapshot(struct daemon *daemon, struct inventory *inventory)
@@ -116,9 +121,9 @@ static void begin_scan(void *context)
 		.host_root = daemon->options->host_root,
 		.jobs_done = host_setup_jobs_done(daemon),
 	};
-	add_extras(shared_config(config_file_latest(daemon)), &scan->extras);
+	add_extras(shared_config(config_file_latest(daemon)), scan);
 	if (daemon->view) /* the first scan starts before the ledger is read */
-		add_extras(daemon->view->config, &scan->extras);
+		add_extras(daemon->view->config, scan);
 	daemon->refresh->running = true;
 	daemon->refresh->started_ms = clock_ms();
 	timer_reset(&daemon->refresh->overdue, OVERDUE_MS);

@@ -14,6 +14,9 @@ static void describe_device(json_t *out, const struct container_device *device)
 	const struct rdma_device *rdma = function_verbs_device(function);
 	const struct rdma_port *port = member_port(&device->member);
 	const struct netdev *netdev = function_netdev(function, port ? port->number : 1);
+	const struct plane *plane = device->member.plane;
+	const struct bridge_config *bridge =
+		function->pf && plane && plane->setup ? &plane->setup->bridge : NULL;
 	bool on_bond = netdev && netdev->master_stands_in && !pool_is_exclusive(device->pool);
 
 	answer_put_device(
@@ -23,8 +26,10 @@ static void describe_device(json_t *out, const struct container_device *device)
 			.pci_address = function->pci_address,
 			.pf = function->pf ? function->pf->id : function->id,
 			.rail = device->member.rail ? device->member.rail->name : NULL,
-			.has_plane = plane_is_told(device->member.plane),
-			.plane = device->member.plane ? device->member.plane->number : 0,
+			.has_plane = plane_is_told(plane),
+			.plane = plane ? plane->number : 0,
+			.bridge = bridge ? bridge->name : NULL,
+			.interface_type = bridge ? bridge->interface_type : NULL,
 			.netdev = on_bond  ? netdev->master
 				  : netdev ? netdev->name
 					   : NULL,

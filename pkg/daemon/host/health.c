@@ -36,6 +36,8 @@ static const struct {
 				 "manager must have virtualization on" },
 	[FAULT_BEING_PREPARED] = { "being-prepared", "is being given its identity and its link" },
 	[FAULT_RESIZING] = { "resizing", "is withdrawn until its rail has the new \"numVfs\"" },
+	[FAULT_NOT_SET_UP] = { "not-set-up",
+			       "awaits its rail's \"eswitch\", \"devlinkParams\" or \"bridge\"" },
 	[FAULT_NO_RDMA] = { "no-rdma-device", "has no RDMA device" },
 	[FAULT_MISSING] = { "missing", "is missing" },
 	[FAULT_NO_STATE] = { "state-unwritable", "cannot be written" },

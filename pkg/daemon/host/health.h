@@ -16,6 +16,7 @@ enum fault {
 	FAULT_VF_PORT_DOWN,
 	FAULT_BEING_PREPARED,
 	FAULT_RESIZING,
+	FAULT_NOT_SET_UP,
 	FAULT_NO_RDMA,
 	FAULT_MISSING,
 	FAULT_NO_STATE, /* the daemon cannot record an allocation */

@@ -1,10 +1,13 @@
 #include "pkg/kernel/netlink/devlink.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <linux/devlink.h>
 #include <linux/genetlink.h>
 #include <netlink/attr.h>
 #include <netlink/msg.h>
+
+#include "pkg/base/text.h"
 
 /* DEVLINK_ESWITCH_MODE_SWITCHDEV_INACTIVE, which older headers lack. */
 enum { KERNEL_MODE_INACTIVE = 2 };
@@ -122,6 +125,19 @@ int devlink_set_eswitch(struct devlink *devlink, const char *pci_address, enum e
 		    mode == ESWITCH_SWITCHDEV ? DEVLINK_ESWITCH_MODE_SWITCHDEV
 					      : DEVLINK_ESWITCH_MODE_LEGACY);
 	return netlink_send(&devlink->netlink, message, err);
+}
+
+bool devlink_value_eq(const struct devlink_value *a, const struct devlink_value *b)
+{
+	return a->number == b->number && str_eq(a->text, b->text);
+}
+
+const char *devlink_value_text(const struct devlink_value *value, struct arena *arena)
+{
+	if (value->type == DEVLINK_FLAG)
+		return value->number ? "true" : "false";
+	return value->type == DEVLINK_TEXT ? arena_strdup(arena, value->text)
+					   : arena_printf(arena, "%" PRIu64, value->number);
 }
 
 size_t devlink_type_size(enum devlink_type type)

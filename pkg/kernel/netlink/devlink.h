@@ -45,6 +45,9 @@ struct devlink_value {
 	char text[DEVLINK_TEXT_SIZE];
 };
 
+bool devlink_value_eq(const struct devlink_value *a, const struct devlink_value *b);
+const char *devlink_value_text(const struct devlink_value *value, struct arena *arena);
+
 /* The bytes of a number of that type, or 0 if it is no number. */
 size_t devlink_type_size(enum devlink_type type);
 

@@ -55,6 +55,20 @@ static void update_allocations(const struct options *options, struct recovery re
 	allocations_detach(table, &attached, &away);
 }
 
+static int read_host(const struct options *options, const struct config *config,
+		     struct inventory **out, struct error *err)
+{
+	scoped(arena) struct arena arena = { 0 };
+	struct scan_extras extras = { .vf_pkeys = true, .vf_links = true };
+
+	switching_add_extras(config, &extras, &arena);
+	if (inventory_scan_with(options->host_root, extras, out, err) < 0)
+		return err->code;
+	if (switching_needs_bridges(config))
+		(*out)->bridges = bridges_read(options->ovs_socket, &(*out)->arena);
+	return 0;
+}
+
 int offline_view_compute(const struct options *options, struct offline_view *out, struct error *err)
 {
 	scoped(shared) struct shared *config = NULL;
@@ -63,7 +77,7 @@ int offline_view_compute(const struct options *options, struct offline_view *out
 
 	if (config_load(options->config_file, options->resource_prefix, &parsed, err) < 0 ||
 	    share_config(parsed, &config, err) < 0 ||
-	    inventory_scan(options->host_root, &inventory, err) < 0)
+	    read_host(options, parsed, &inventory, err) < 0)
 		return err->code;
 
 	scoped(shared) struct shared *snapshot = share_inventory(inventory);

@@ -9,6 +9,10 @@ void setup_run(struct setup_sequence *sequence, const struct setup_site *site)
 		[STEP_REMOVE_VFS] = step_remove_vfs,
 		[STEP_CREATE_VFS] = step_create_vfs,
 		[STEP_PREPARE_VF] = step_prepare_vf,
+		[STEP_PARAM] = step_param,
+		[STEP_ESWITCH] = step_eswitch,
+		[STEP_BRIDGE] = step_bridge,
+		[STEP_REPRESENTOR] = step_representor,
 	};
 	scoped(arena) struct arena arena = { 0 };
 	struct runner runner = { .pf = sequence, .site = site, .arena = &arena };

@@ -38,6 +38,12 @@ int enable_link(struct runner *runner, const struct setup_step *step, int number
 int step_up(struct runner *runner, const struct setup_step *step, struct error *err);
 int step_mtu(struct runner *runner, const struct setup_step *step, struct error *err);
 
+/* switching.c */
+int step_param(struct runner *runner, const struct setup_step *step, struct error *err);
+int step_eswitch(struct runner *runner, const struct setup_step *step, struct error *err);
+int step_bridge(struct runner *runner, const struct setup_step *step, struct error *err);
+int step_representor(struct runner *runner, const struct setup_step *step, struct error *err);
+
 /* vfs.c */
 int step_resume(struct runner *runner, const struct setup_step *step, struct error *err);
 int step_remove_vfs(struct runner *runner, const struct setup_step *step, struct error *err);

@@ -3,25 +3,36 @@
 
 #include <stdint.h>
 
+#include "pkg/daemon/host/bridges/wiring.h"
 #include "pkg/daemon/host/inventory/inventory.h"
 
-/* In the order in which they run. */
 enum setup_step_kind {
-	STEP_RESUME,     /* finish what a mark says was interrupted */
-	STEP_UP,         /* raise a netdev */
-	STEP_MTU,        /* set the PF's MTU */
-	STEP_REMOVE_VFS, /* remove idle VFs, so that another number can be created */
-	STEP_CREATE_VFS, /* create VFs, give them identities, and then bind their driver */
-	STEP_PREPARE_VF, /* give an existing VF its identity and its link */
+	STEP_RESUME,      /* finish what a mark says was interrupted */
+	STEP_UP,          /* raise a netdev */
+	STEP_MTU,         /* set the PF's MTU */
+	STEP_REMOVE_VFS,  /* remove idle VFs, so that another number can be created */
+	STEP_CREATE_VFS,  /* create VFs, give them identities, and then bind their driver */
+	STEP_PREPARE_VF,  /* give an existing VF its identity and its link */
+	STEP_PARAM,       /* set a devlink parameter */
+	STEP_ESWITCH,     /* set the eswitch mode of a PF that has no VFs */
+	STEP_BRIDGE,      /* put the PF's uplink on its bridge, which is made if it is absent */
+	STEP_REPRESENTOR, /* make a VF's link follow its uplink */
 };
+
+/* The last takes the daemon's mark off one whose pod has gone. */
+enum representor_change { REPRESENTOR_LOWER, REPRESENTOR_RAISE, REPRESENTOR_FORGET };
 
 struct setup_step {
 	enum setup_step_kind kind;
 	const char *key;    /* the planner's name for it */
 	const char *netdev; /* the one to change, or that keeps the VFs' settings; may be NULL */
 	const char *vf_id;  /* NULL for a step on the PF itself */
-	int number;         /* the MTU, the count of VFs, or the VF's number */
+	int number;         /* the MTU, the count of VFs, the VF's number, or the mode or change */
 	bool needs_identity;
+	const char *param;
+	struct devlink_value value;
+	const struct wiring *wiring;
+	bool is_retry;
 
 	bool ran;
 	struct error *failure;
@@ -45,6 +56,7 @@ struct setup_site {
 	const char *host_root;
 	const char *state_dir;
 	const char *journal_dir;
+	const char *ovs_socket;
 };
 
 /*

@@ -203,9 +203,10 @@ static int remove_vfs(struct runner *runner, struct error *err)
 
 int step_remove_vfs(struct runner *runner, const struct setup_step *step, struct error *err)
 {
-	if (remove_vfs(runner, err) < 0)
-		return error_wrap(err, "cannot resize to \"numVfs\": %d", step->number);
-	return 0;
+	if (remove_vfs(runner, err) == 0)
+		return 0;
+	return step->number ? error_wrap(err, "cannot resize to \"numVfs\": %d", step->number)
+			    : error_wrap(err, "cannot remove its VFs for \"eswitch\"");
 }
 
 /* While autoprobe is off, the kernel binds only a VF that has a driver_override. */

@@ -146,6 +146,19 @@ static bool awaits_vfs(struct draft *draft, const struct pool *pool)
 	return false;
 }
 
+static const char *why_not_set_up(struct draft *draft, const struct pool *pool)
+{
+	const struct rails *rails = draft->in->rails;
+
+	for_each(plane, rails->planes, rails->plane_count) {
+		if (pool->config->mode == POOL_SRIOV && is_in_scope(pool, plane) &&
+		    switching_needs_help(plane) && !switching_allows_vfs(plane))
+			return arena_printf(draft->arena, "%s is not set up: %s", plane->title,
+					    plane->switching.cause);
+	}
+	return NULL;
+}
+
 static bool is_a_default_pool(const struct pool_config *pool)
 {
 	const char *link_type = selectors_only_link_type(&pool->selectors);
@@ -177,6 +190,9 @@ void explain_vacancy(struct draft *draft, struct pool *pool)
 	if (pool->unit_count)
 		return;
 	pool->vacancy.optional = has_default_pools(draft->in->config);
+	pool->vacancy.cause = why_not_set_up(draft, pool);
+	if (pool->vacancy.cause)
+		return;
 	pool->vacancy.awaits_vfs = awaits_vfs(draft, pool);
 	pool->vacancy.lacks_vfs = pool->vacancy.lacks_vfs || pool->vacancy.awaits_vfs;
 	pool->vacancy.cause = pool->vacancy.awaits_vfs ? "the rail policy has not made its VFs yet"

@@ -12,6 +12,8 @@ int rails_compute(const struct rail_inputs *inputs, struct arena *arena, struct 
 	else
 		rails_discover(&discovery, out);
 	rails_link(out, arena);
+	if (rc == 0)
+		switching_compute(out, inputs->inventory, arena);
 	drop_arena(&discovery.scratch);
 	return rc;
 }

@@ -5,6 +5,8 @@ enum fault plane_health(const struct plane *plane, const struct health *health,
 {
 	if (!plane->pf || !plane->pf->driver)
 		return FAULT_MISSING;
+	if (plane->switching.stage)
+		return FAULT_NOT_SET_UP;
 	return health_of(health, inventory, plane->pf, plane->port);
 }
 
@@ -23,18 +25,13 @@ struct rail_health rail_health(const struct rail *rail, const struct health *hea
 		}
 	}
 	out.degraded = out.working && out.culprit;
-	if (out.degraded && rail_balances_in_hardware(rail) &&
-	    (out.culprit->number || fault_is_of_port(out.fault))) {
+	if (rail_balances_in_hardware(rail) && switching_culprit(rail->planes)) {
+		out.fault = FAULT_NOT_SET_UP;
+		out.culprit = switching_culprit(rail->planes);
+	} else if (out.degraded && rail_balances_in_hardware(rail) &&
+		   (out.culprit->number || fault_is_of_port(out.fault))) {
 		out.fault = FAULT_NONE;
 		out.culprit = NULL;
 	}
 	return out;
-}
-
-bool plane_has_uplink(const struct plane *plane, const struct health *health,
-		      const struct inventory *inventory)
-{
-	if (rail_balances_in_hardware(plane->rail))
-		return rail_health(plane->rail, health, inventory).working;
-	return plane_health(plane, health, inventory) == FAULT_NONE;
 }

@@ -20,8 +20,3 @@ struct rail_health {
 
 struct rail_health rail_health(const struct rail *rail, const struct health *health,
 			       const struct inventory *inventory);
-
-/* Whether a VF of this plane has a working port to leave by: its own, or on a "hardware" rail any.
- */
-bool plane_has_uplink(const struct plane *plane, const struct health *health,
-		      const struct inventory *inventory);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pkg/daemon/model/config/config.h"
+#include "pkg/daemon/model/rails/switching.h"
 
 /* Nearest first. The names are those of nvidia-smi topo -m. */
 enum distance { DISTANCE_PIX, DISTANCE_PXB, DISTANCE_PHB, DISTANCE_NODE, DISTANCE_SYS };
@@ -61,6 +62,7 @@ struct plane {
 	int rate_mbps;                    /* as in struct rail_memory */
 	const struct plane_config *setup; /* NULL on a rail that was found */
 	const char *problem;              /* why pf is NULL */
+	struct switching switching;
 };
 
 struct rail {

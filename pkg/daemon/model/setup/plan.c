@@ -5,6 +5,9 @@
 
 enum { RETRY_FIRST_MS = 2000, RETRY_LONGEST_MS = 300000 };
 
+/* Nothing tells when ovs-vswitchd is back. */
+enum { BRIDGE_RETRY_LONGEST_MS = 30000 };
+
 /* For this long after a VF is withdrawn, the kubelet may still allocate it from its last list. */
 enum { WITHDRAWAL_MS = 1000 };
 
@@ -15,6 +18,7 @@ struct attempt {
 	int64_t due_ms;
 	int64_t wait_ms;
 	struct trouble trouble;
+	const char *failure; /* of a step on the PF itself, or NULL */
 };
 
 /* What the view wants of one function, by its place in the inventory. */
@@ -52,6 +56,7 @@ static struct attempt *keep_attempt(struct planner *planner, const struct attemp
 	*attempt = *like;
 	attempt->pf_id = arena_strdup(&after->arena, like->pf_id);
 	attempt->key = arena_strdup(&after->arena, like->key);
+	attempt->failure = arena_strdup(&after->arena, like->failure);
 	return attempt;
 }
 
@@ -60,7 +65,10 @@ static bool takes_vfs_away(enum setup_step_kind kind)
 	return kind == STEP_PREPARE_VF || kind == STEP_REMOVE_VFS;
 }
 
-/* Adds the step to the sequence if it is due. satisfied says that the host needs no change. */
+/*
+ * Adds the step to the sequence if it is due. satisfied says that the host needs no change. The
+ * step's key may say what else tells it from an earlier one of its kind.
+ */
 static void want(struct planner *planner, struct setup_step step, const struct netdev *netdev,
 		 bool satisfied)
 {
@@ -68,9 +76,9 @@ static void want(struct planner *planner, struct setup_step step, const struct n
 	const int64_t now_ms = planner->in->now_ms;
 
 	/* A driver reload gives the link a new index, and so makes every step due again. */
-	step.key = arena_printf(&sequence->arena, "%d %s %d %d", step.kind,
+	step.key = arena_printf(&sequence->arena, "%d %s %d %d %s", step.kind,
 				str_or(step.vf_id, sequence->pf_id), netdev ? netdev->index : 0,
-				step.number);
+				step.number, str_or(step.key, ""));
 	if (find_attempt(&planner->after, step.key))
 		return;
 
@@ -91,6 +99,9 @@ static void want(struct planner *planner, struct setup_step step, const struct n
 	}
 	step.netdev = arena_strdup(&sequence->arena, netdev ? netdev->name : NULL);
 	step.vf_id = arena_strdup(&sequence->arena, step.vf_id);
+	step.param = arena_strdup(&sequence->arena, step.param);
+	step.wiring = step.wiring ? wiring_copy(step.wiring, &sequence->arena) : NULL;
+	step.is_retry = attempt->wait_ms;
 	*arena_push(&sequence->arena, sequence->steps, sequence->step_count) = step;
 }
 
@@ -238,18 +249,109 @@ static void plan_vf(struct planner *planner, const struct function *vf)
 		     netdev_on_host(vf->pf, 1), false);
 }
 
+/* A pod would otherwise wait for its timeouts on a link that seems to work. */
+static void plan_representors(struct planner *planner, const struct plane *plane)
+{
+	const bool follows = switching_follows_uplink(plane);
+	const bool cut = follows && !switching_has_uplink(plane);
+
+	for_each(vf, planner->inventory->functions, planner->inventory->function_count) {
+		const struct representor *representor = vf->representor;
+		const bool in_pod = vf->driver && (vf->netdev_recalled || !vf->netdev_count);
+		struct setup_step step = { .kind = STEP_REPRESENTOR, .vf_id = vf->id };
+
+		if (vf->pf != plane->pf || !representor)
+			continue;
+		if (in_pod && cut && !representor->netdev.admin_down)
+			step.number = REPRESENTOR_LOWER;
+		else if (representor->lowered && !(in_pod && cut))
+			step.number = in_pod ? REPRESENTOR_RAISE : REPRESENTOR_FORGET;
+		else
+			continue;
+		want(planner, step, &representor->netdev, false);
+	}
+}
+
+static void plan_params(struct planner *planner, const struct switching *work,
+			const struct netdev *netdev)
+{
+	scoped(arena) struct arena arena = { 0 };
+
+	for_each(change, work->params, work->param_count)
+		want(planner,
+		     (struct setup_step){
+			     .kind = STEP_PARAM,
+			     .key = arena_printf(&arena, "%s %s", change->name,
+						 devlink_value_text(&change->value, &arena)),
+			     .param = change->name,
+			     .value = change->value },
+		     netdev, false);
+}
+
+/*
+ * The driver may make the PF's netdev anew, so the sequence ends here. Where it can, a parameter
+ * comes before the VFs go, so that a value that the driver refuses costs none.
+ */
+static void plan_devlink(struct planner *planner, const struct plane *plane)
+{
+	const struct switching *work = &plane->switching;
+	const struct netdev *netdev = netdev_on_host(plane->pf, 1);
+
+	if (!work->leave_switchdev)
+		plan_params(planner, work, netdev);
+	if (!work->mode || !all_vfs_idle(planner, plane->pf))
+		return;
+	if (plane->pf->num_vfs)
+		want(planner, (struct setup_step){ .kind = STEP_REMOVE_VFS }, netdev, false);
+	if (work->leave_switchdev) {
+		want(planner, (struct setup_step){ .kind = STEP_ESWITCH, .number = ESWITCH_LEGACY },
+		     netdev, false);
+		plan_params(planner, work, netdev);
+	}
+	want(planner, (struct setup_step){ .kind = STEP_ESWITCH, .number = (int)work->mode },
+	     netdev, false);
+}
+
+static void plan_bridge(struct planner *planner, const struct plane *plane)
+{
+	const struct wiring *wiring = plane->switching.wiring;
+	scoped(mem) char *key =
+		xprintf("%s %s %s", str_or(wiring->bridge, ""), str_or(wiring->datapath_type, ""),
+			str_or(wiring->interface_type, ""));
+
+	want(planner,
+	     (struct setup_step){
+		     .kind = STEP_BRIDGE, .key = key, .number = wiring->mtu, .wiring = wiring },
+	     netdev_on_host(plane->pf, 1), false);
+}
+
 static void plan_pf(struct planner *planner, const struct function *pf)
 {
 	const struct netdev *netdev = netdev_on_host(pf, 1);
+	const struct plane *plane = rails_plane_of(&planner->in->view->rails, pf);
+	const bool is_due =
+		plane && plane->switching.stage && plane->switching.outlook == SWITCHING_DUE;
 
 	planner->sequence = (struct setup_sequence){ .pf_id = pf->id };
 	planner->blocked = false;
+	if (plane && pf->eswitch)
+		plan_representors(planner, plane);
 	if (setup_marks_find(planner->in->marks, pf->id))
 		want(planner, (struct setup_step){ .kind = STEP_RESUME }, netdev, false);
+	if (plane && !switching_allows_vfs(plane)) {
+		if (is_due && plane->switching.stage < SWITCHING_BRIDGE)
+			plan_devlink(planner, plane);
+		return;
+	}
 	plan_rail_links(planner, pf);
 	if (need_of(planner, pf)->raise && netdev)
 		want(planner, (struct setup_step){ .kind = STEP_UP }, netdev, !netdev->admin_down);
-	if (plan_vf_count(planner, pf))
+
+	const bool vfs_go = plan_vf_count(planner, pf);
+
+	if (is_due)
+		plan_bridge(planner, plane);
+	if (vfs_go)
 		return;
 	for_each(vf, planner->inventory->functions, planner->inventory->function_count) {
 		if (vf->pf == pf)
@@ -331,7 +433,22 @@ void setup_settle(struct setup_attempts *attempts, const struct setup_sequence *
 
 		/* The others are wanted only until the host shows that they have worked. */
 		attempt->done = !step->failure && (step->kind == STEP_UP || step->kind == STEP_MTU);
-		attempt->wait_ms = backoff_next(attempt->wait_ms, RETRY_FIRST_MS, RETRY_LONGEST_MS);
+		attempt->failure = step->failure && !step->vf_id
+					   ? arena_strdup(&attempts->arena, step->failure->text)
+					   : NULL;
+		attempt->wait_ms = backoff_next(attempt->wait_ms, RETRY_FIRST_MS,
+						step->kind == STEP_BRIDGE ? BRIDGE_RETRY_LONGEST_MS
+									  : RETRY_LONGEST_MS);
 		attempt->due_ms = now_ms + attempt->wait_ms;
+	}
+}
+
+void setup_note_failures(const struct setup_attempts *attempts, struct inventory *inventory)
+{
+	for_each(attempt, attempts->items, attempts->count) {
+		struct function *pf = (struct function *)inventory_find(inventory, attempt->pf_id);
+
+		if (pf && attempt->failure && !pf->setup_failure)
+			pf->setup_failure = arena_strdup(&inventory->arena, attempt->failure);
 	}
 }

@@ -35,3 +35,7 @@ int64_t setup_plan(struct setup_attempts *attempts, const struct setup_inputs *i
 /* Notes and logs the outcome of a sequence that has run. */
 void setup_settle(struct setup_attempts *attempts, const struct setup_sequence *sequence,
 		  int64_t now_ms);
+
+/* Gives each PF of a snapshot that is not shared yet the failure that its sequence has stopped at.
+ */
+void setup_note_failures(const struct setup_attempts *attempts, struct inventory *inventory);

@@ -64,6 +64,16 @@ static void notice_rail(const struct inventory *inventory, const struct rail *ra
 			    rail->setup->num_vfs, obstacle);
 }
 
+static void notice_switching(const struct plane *plane, struct notices *out)
+{
+	const struct switching *switching = &plane->switching;
+
+	if (switching->stage)
+		notices_add(out, switching_needs_help(plane) ? LEVEL_WARNING : LEVEL_INFO,
+			    "%s is not set up: %s%s%s", plane->title, switching->cause,
+			    switching->fix ? "; " : "", str_or(switching->fix, ""));
+}
+
 static void notice_empty_pool(const struct view *view, const struct pool *pool, struct notices *out)
 {
 	const char *name = pool->config->resource_name;
@@ -114,6 +124,8 @@ void notices_of_view(const struct view *view, struct notices *out)
 	notice_host(view->inventory, out);
 	for (size_t i = 0; i < view->rails.count; i++)
 		notice_rail(view->inventory, &view->rails.items[i], out);
+	for_each(plane, view->rails.planes, view->rails.plane_count)
+		notice_switching(plane, out);
 	for (size_t i = 0; i < view->pools.count; i++) {
 		if (view->pools.items[i].unit_count)
 			notice_pool(&view->pools.items[i], out);

@@ -16,5 +16,6 @@ struct options {
 	const char *metrics_address; /* or NULL */
 	const char *node_name;       /* or NULL */
 	const char *nri_socket;
+	const char *ovs_socket;
 	bool use_cdi;
 };
