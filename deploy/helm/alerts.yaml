@@ -13,6 +13,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Rail {{ $labels.rail }} ({{ $labels.pf }}) on {{ $labels.node }} is down.
+      - alert: RdmaRailDegraded
+        expr: rdma_plane_healthy == 0 and on (instance, rail) rdma_rail_degraded == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Rail {{ $labels.rail }} on {{ $labels.node }} has lost plane {{ $labels.plane }} ({{ $labels.pf }}).
       - alert: RdmaPoolNotRegistered
         expr: >-
           rdma_pool_registered == 0

@@ -96,7 +96,7 @@
 {{- if not (or (hasKey .config "ipam") .config.rails) -}}
   {{- fail (printf "%s: its network needs a subnet or an ipam (\"ipam: {}\" for no addresses)" .where) -}}
 {{- end -}}
-{{- $sharesGateway := and .spec.routed (hasKey .config "ipam") -}}
+{{- $sharesGateway := and (not (empty .spec.routed)) (hasKey .config "ipam") -}}
 {{- range $rail := ternary (keys .model.planes | sortAlpha) $all $sharesGateway -}}
   {{- $planes := dig $rail 1 $.model.planes | int -}}
   {{- range until $planes -}}

@@ -54,29 +54,39 @@ spec:
                     type: object
                     properties:
                       name: {type: string}
-                      pf: {type: string, description: "The PF's PCI address."}
-                      netdev: {type: string}
-                      rdmaDevice: {type: string}
-                      linkType: {type: string}
-                      healthy: {type: boolean}
-                      reason: {type: string, description: "Why it is not healthy, such as port-down."}
-                      message: {type: string}
-                      rateMbps: {type: integer, description: "Absent while the port is not active."}
-                      vfs: {type: integer}
-                      vfsWanted: {type: integer, description: "The rail's numVfs, where it is set."}
-                      vfsReason: {type: string, description: "Why the rail does not have that many."}
-                      leaf:
-                        type: object
-                        description: What the switch says of itself through LLDP.
-                        properties: &leaf
-                          name: {type: string}
-                          chassisID: {type: string}
-                          port: {type: string}
-                          ttlSeconds: {type: integer}
-                      bondLeaves:
+                      <<: &pf
+                        pf: {type: string, description: "The PF's PCI address."}
+                        netdev: {type: string}
+                        rdmaDevice: {type: string}
+                        linkType: {type: string}
+                        healthy: {type: boolean}
+                        reason: {type: string, description: "Why it is not healthy, such as port-down."}
+                        message: {type: string}
+                        rateMbps: {type: integer, description: "Absent while the port is not active."}
+                        vfs: {type: integer}
+                        vfsWanted: {type: integer, description: "The rail's numVfs, where it is set."}
+                        vfsReason: {type: string, description: "Why the rail does not have that many."}
+                        leaf:
+                          type: object
+                          description: What the switch says of itself through LLDP.
+                          properties: &leaf
+                            name: {type: string}
+                            chassisID: {type: string}
+                            port: {type: string}
+                            ttlSeconds: {type: integer}
+                        bondLeaves:
+                          type: array
+                          description: The same for each further port of a bond. An empty entry has heard nothing.
+                          items: {type: object, properties: *leaf}
+                      degraded: {type: boolean, description: "Some of its planes work, and some do not."}
+                      multiplane: {type: string, description: "software or hardware, for a rail that has planes."}
+                      planes:
                         type: array
-                        description: The same for each further port of a bond. An empty entry has heard nothing.
-                        items: {type: object, properties: *leaf}
+                        items:
+                          type: object
+                          properties:
+                            plane: {type: integer}
+                            <<: *pf
                 pools:
                   type: array
                   items:
@@ -101,6 +111,7 @@ spec:
                       resource: {type: string}
                       function: {type: string}
                       rail: {type: string}
+                      plane: {type: integer}
                       interface: {type: string, description: "Its name in the pod."}
                       addresses: {type: array, items: {type: string}}
                       notAligned: {type: string, description: "Why the function is not known to be beside its GPU."}

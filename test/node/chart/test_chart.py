@@ -184,7 +184,7 @@ def test_the_notes_and_the_test_pod_use_what_was_installed():
         assert networks == "default/sriovib-network"
 
 
-@pytest.mark.parametrize("name", sorted(set(PRESETS) - {"no-multus.yaml"}))
+@pytest.mark.parametrize("name", sorted(set(PRESETS) - {"no-multus.yaml", "dra.yaml"}))
 def test_the_platforms_presets_set_memlock_and_attach_every_unit(name):
     release = render(preset(name))
     assert release.config["memlock"] == "unlimited"

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from chart import WITH_MULTUS, Refused, needs_helm, render
-from chart.values import JOIN, OWN_IPAM, on_multus, pool, rail
+from chart.values import JOIN, OWN_IPAM, on_multus, planar_rail, pool, rail
 
 pytestmark = needs_helm
 
@@ -49,6 +49,10 @@ REFUSALS = {
     "shared rail": ({"pools": [pool("a", rails=[1, 2]), pool("b", rails=["2"])]}, "overlap"),
     "repeated rail": ({"rails": [rail(1, "a"), rail("1", "b")]}, '"1" is named twice'),
     "two rails on a PF": ({"rails": [rail(1, "a"), rail(2, "a")]}, "the same PF"),
+    "a PF in two planes": (
+        {"rails": [planar_rail(1), rail(2, "r1p1")]},
+        'plane 1 of "1" and "2" select the same PF',
+    ),
     "unknown rail": ({"rails": [rail(1, "a")], "pools": [pool(rails=[2])]}, 'needs rail "2"'),
     "no addresses": ({"pools": [pool(multus={"name": "n"})]}, "needs a subnet or an ipam"),
     "overlapping subnets": (

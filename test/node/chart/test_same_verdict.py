@@ -9,7 +9,7 @@ import yaml
 import cni
 import hosts
 from chart import CHART, PROJECT, WITH_MULTUS, Refused, needs_helm, render
-from chart.values import JOIN, OWN_IPAM, pool, rail
+from chart.values import JOIN, OWN_IPAM, planar_rail, pool, rail
 from kubelet import STATE_DIR
 
 pytestmark = needs_helm
@@ -36,7 +36,15 @@ def one_rail(**keys):
     return {"rails": [rail("1", "a") | keys]}
 
 
+def planes(count=2, **keys):
+    return {"rails": [planar_rail("1", count, **keys)]}
+
+
 GOOD_CONFIGS = [
+    one_pool(name="example.com/" + 52 * "a", api="dra", mode="shared", rdmaHcaMax=1000),
+    planes(4, eswitch="switchdev", bridge={"name": 13 * "b", "datapathType": "netdev"}),
+    planes(multiplane="hardware", bridge={"name": 15 * "b", "interfaceType": "doca"}),
+    one_rail(eswitch="legacy", devlinkParams={"a": True, "b_2": 0, "c": 31 * "x"}),
     selecting(
         vendors=["15b3", "0x15B3", " 15b3 "],
         devices=["101E"],
@@ -62,6 +70,28 @@ GOOD_CONFIGS = [
     },
 ]
 BAD_CONFIGS = [
+    one_pool(api="DevicePlugins"),
+    one_pool(name="example.com/" + 53 * "a", api="dra"),
+    one_pool(api="dra", mode="shared", rdmaHcaMax=1001),
+    {"rails": [{"name": "1"}]},
+    planes(5),
+    planes(selectors={"pfNames": ["a"]}),
+    planes(planes=[{"selectors": {"pfNames": ["a"]}}, {"selectors": {}}]),
+    planes(planes=[{"selectors": {"pfNames": ["a#1"]}}]),
+    planes(planes=[{"pfNames": ["a"]}]),
+    planes(multiplane="swplb"),
+    planes(bridge={"name": 14 * "b"}),
+    {"rails": [planar_rail(1, bridge={"name": "b"}), rail(2, "a", bridge={"name": "bp1"})]},
+    one_rail(eswitch="offload"),
+    one_rail(eswitch="legacy", bridge={"name": "b"}),
+    one_rail(bridge="b"),
+    one_rail(bridge={"name": "br-xplane"}),
+    one_rail(bridge={"name": ".."}),
+    one_rail(bridge={"name": "b", "datapathType": "Net dev"}),
+    one_rail(devlinkParams={"Mode": "a"}),
+    one_rail(devlinkParams={"a": -1}),
+    one_rail(devlinkParams={"a": 32 * "x"}),
+    one_rail(devlinkParams={f"p{number}": 1 for number in range(33)}),
     one_rail(selectors={"rootDevices": ["ens1f0"]}),
     one_rail(selectors={"pfNames": ["a#0-3"]}),
     one_rail(selectors={"pfNames": ["a"], "auxTypes": ["sf"]}),
@@ -132,7 +162,7 @@ def test_the_chart_and_the_daemon_agree(node, config, is_good):
     node.build(hosts.rail_host, rails=1, vfs=0, gpus=False)
     node.write_config(config)
     assert (node.command("inspect").returncode == 0) == is_good
-    assert chart_takes(**JOIN, **config) == is_good
+    assert chart_takes(**JOIN, clusterApi={"enabled": True}, **config) == is_good
 
 
 def own(*ranges, **keys):
@@ -239,12 +269,15 @@ def test_the_chart_knows_the_keys_that_the_cni_knows():
 def test_the_chart_knows_the_keys_that_the_daemon_knows():
     schema = json.loads((CHART / "values.schema.json").read_text())["definitions"]
     folder = "pkg/daemon/model/config"
-    the_charts = {"appendRails", "optional", "multus", "subnet", "railSubnets", "routed"}
+    the_charts = set("appendRails optional deviceClass multus subnet railSubnets routed".split())
     assert schema["pool"]["properties"].keys() - the_charts == table_in(
         f"{folder}/own_format.c", "pool_keys"
     ) - {"resourcePrefix"}
     assert schema["rails"]["items"]["properties"].keys() == table_in(
         f"{folder}/rail_list.c", "rail_keys"
+    )
+    assert schema["rails"]["items"]["properties"]["bridge"]["properties"].keys() == table_in(
+        f"{folder}/rail_switching.c", "keys"
     )
     assert schema["selector"]["properties"].keys() == table_in(
         f"{folder}/selectors.c", "own_selector_keys"

@@ -63,3 +63,21 @@ tests:
           - exp_labels: {instance: a, node: a, resource: r, cause: vendor 8086 is not in vendors, severity: warning}
             exp_annotations:
               summary: "r on a has no devices: vendor 8086 is not in vendors."
+  # Rail 1 has lost a plane, rail 2 has lost both and is down, and another node's rail 1 is sound.
+  - interval: 1m
+    input_series:
+      - {series: 'rdma_rail_degraded{instance="a",node="a",rail="1"}', values: 1x5}
+      - {series: 'rdma_plane_healthy{instance="a",node="a",rail="1",plane="0",pf="p0"}', values: 1x5}
+      - {series: 'rdma_plane_healthy{instance="a",node="a",rail="1",plane="1",pf="p1"}', values: 0x5}
+      - {series: 'rdma_rail_degraded{instance="a",node="a",rail="2"}', values: 0x5}
+      - {series: 'rdma_plane_healthy{instance="a",node="a",rail="2",plane="0",pf="p2"}', values: 0x5}
+      - {series: 'rdma_plane_healthy{instance="a",node="a",rail="2",plane="1",pf="p3"}', values: 0x5}
+      - {series: 'rdma_rail_degraded{instance="b",node="b",rail="1"}', values: 0x5}
+      - {series: 'rdma_plane_healthy{instance="b",node="b",rail="1",plane="1",pf="p1"}', values: 1x5}
+    alert_rule_test:
+      - alertname: RdmaRailDegraded
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {instance: a, node: a, rail: "1", plane: "1", pf: p1, severity: warning}
+            exp_annotations:
+              summary: Rail 1 on a has lost plane 1 (p1).
