@@ -10,6 +10,7 @@ import pytest
 import hosts
 from dropin import PROJECT, ids, members, shared_config, sriov_config
 from kubelet import DAEMON
+from kubelet.pools import shared
 
 
 @pytest.fixture(scope="module")
@@ -169,6 +170,16 @@ PAST_A_LIMIT = {
     "pools": lambda: json.dumps({"pools": [{}] * 45000}),
     "list": lambda: json.dumps(own_pool(selectors={"vendors": ["15b3"] * 45000})),
     "slots": lambda: json.dumps(own_pool(mode="shared", rdmaHcaMax=10**9)),
+    "all slots": lambda: json.dumps(
+        {"pools": [shared(f"p{n}", rdmaHcaMax=9091) for n in range(11)]}
+    ),
+    "a peer's slots": lambda: json.dumps(
+        {
+            "configList": [
+                {"resourceName": f"p{n}", "rdmaHcaMax": 9091, "devices": ["a"]} for n in range(11)
+            ]
+        }
+    ),
 }
 
 

@@ -1,5 +1,6 @@
 #include "pkg/daemon/model/config/config.h"
 
+#include <errno.h>
 #include <limits.h>
 
 #include "pkg/base/encoding.h"
@@ -28,6 +29,20 @@ static struct reader new_reader(const char *file, const char *prefix)
 	};
 }
 
+static int check_totals(const struct config *config, struct error *err)
+{
+	int slots = 0;
+
+	for_each(pool, config->pools, config->pool_count)
+		slots += pool->mode == POOL_SHARED ? pool->slots : 0;
+	if (slots > CONFIG_MAX_TOTAL_SLOTS)
+		return error_set(err, -EINVAL,
+				 "key \"rdmaHcaMax\": the pools have %d slots together, which is "
+				 "more than the limit of %d",
+				 slots, CONFIG_MAX_TOTAL_SLOTS);
+	return 0;
+}
+
 static int read_document(struct reader *reader, const char *bytes, size_t len, struct error *err)
 {
 	struct config *config = reader->config;
@@ -45,7 +60,9 @@ static int read_document(struct reader *reader, const char *bytes, size_t len, s
 						    : own_format_read(reader, err);
 
 	drop_text(&reader->source);
-	return rc < 0 && *reader->where ? error_wrap(err, "%s", reader->where) : rc;
+	if (rc < 0)
+		return *reader->where ? error_wrap(err, "%s", reader->where) : rc;
+	return check_totals(config, err);
 }
 
 int config_parse(const char *name, const char *bytes, size_t len, const char *prefix,

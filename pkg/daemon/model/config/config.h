@@ -14,6 +14,7 @@ enum {
 	CONFIG_MAX_POOLS = 64,
 	CONFIG_MAX_RAILS = 32, /* NCCL's limit on devices */
 	CONFIG_MAX_SLOTS = 10000,
+	CONFIG_MAX_TOTAL_SLOTS = 100000, /* of all pools, so that they fit the chart's memory */
 	CONFIG_MAX_DRA_SLOTS = 1000,
 	CONFIG_MAX_DRA_NAME = 64, /* the longest attribute of a device */
 	CONFIG_MAX_RAIL_NAME = 8, /* letters, digits, '_' and '-' */
