@@ -169,15 +169,23 @@ void check_dpu(struct exam *exam, const struct plane *plane)
 		       "run \"mstconfig -d %s query INTERNAL_CPU_OFFLOAD_ENGINE\": ENABLED is DPU "
 		       "mode, where the Arm side must forward the traffic of the PF and its VFs",
 		       address);
+	const char *bridge = plane->pf->switchdev ? bridge_of_uplink(exam, plane->pf) : NULL;
 
-	if (plane->pf->switchdev)
+	if (bridge)
+		report(exam, FINDING_OK, NULL,
+		       "it is in switchdev mode, with its uplink on bridge %s", bridge);
+	else if (plane->pf->switchdev && plane->switching.stage == SWITCHING_BRIDGE)
+		return; /* the check "switchdev" says why it has none */
+	else if (plane->pf->switchdev)
 		report(exam, FINDING_WARN,
 		       phrase(exam,
-			      "connect the representors with OVS or tc, or run \"devlink dev "
-			      "eswitch set pci/%s mode legacy\"",
+			      "give its rail a \"bridge\", connect the representors with tc, or "
+			      "run "
+			      "\"devlink dev eswitch set pci/%s mode legacy\"",
 			      address),
-		       "it is in switchdev mode: a VF passes traffic only if something else "
-		       "connects its representor");
+		       "it is in switchdev mode, and no bridge of Open vSwitch has its uplink: a "
+		       "VF passes "
+		       "traffic only if something else connects its representor");
 	else if (!is_bluefield(plane->pf))
 		report(exam, FINDING_OK, NULL, "it is not a BlueField, and not in switchdev mode");
 	else if (port && port->state == PORT_DOWN)

@@ -16,6 +16,8 @@ static const struct check {
 	{ "gpudirect-rdma", .of_node = check_gpudirect_rdma, .needs_gpu = true },
 	{ "gpudirect-storage", .of_node = check_gpudirect_storage, .needs_gpu = true },
 	{ "dpu", .of_plane = check_dpu },
+	{ "switchdev", .of_plane = check_switchdev },
+	{ "spectrum-x", .of_node = check_spectrum_x },
 	{ "sriov", .of_plane = check_sriov },
 	{ "vf-link", .of_plane = check_vf_link },
 	{ "node-guid", .of_plane = check_node_guid },

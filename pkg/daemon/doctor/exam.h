@@ -13,8 +13,9 @@ struct exam {
 	int root;
 	struct arena *scratch;
 	struct findings *findings;
-	const char *id;      /* of the check that is running */
-	const char *subject; /* of its next finding */
+	const struct bridges *bridges; /* once the running check has needed them */
+	const char *id;                /* of the check that is running */
+	const char *subject;           /* of its next finding */
 };
 
 /* Adds a finding about exam->subject. fix may be NULL. */
@@ -31,6 +32,9 @@ const char *plane_subject(struct exam *exam, const struct plane *plane);
 /* The first of our pools in that mode that has the function, or NULL. */
 const struct pool *pool_holding(const struct exam *exam, const struct function *function,
 				enum pool_mode mode);
+
+/* The Open vSwitch bridge that has the PF's uplink, or NULL. It may wait for Open vSwitch. */
+const char *bridge_of_uplink(struct exam *exam, const struct function *pf);
 
 static inline bool same_fabric(const struct plane *a, const struct plane *b)
 {
@@ -51,6 +55,7 @@ void check_gpu_links(struct exam *exam);
 void check_gpu_distance(struct exam *exam);
 void check_gpudirect_rdma(struct exam *exam);
 void check_gpudirect_storage(struct exam *exam);
+void check_spectrum_x(struct exam *exam);
 void check_pools(struct exam *exam);
 void check_parents(struct exam *exam);
 void check_partitions(struct exam *exam);
@@ -67,6 +72,7 @@ void check_plane_link(struct exam *exam, const struct plane *plane);
 void check_acs(struct exam *exam, const struct plane *plane);
 void check_iommu(struct exam *exam, const struct plane *plane);
 void check_dpu(struct exam *exam, const struct plane *plane);
+void check_switchdev(struct exam *exam, const struct plane *plane);
 void check_sriov(struct exam *exam, const struct plane *plane);
 void check_vf_link(struct exam *exam, const struct plane *plane);
 void check_node_guid(struct exam *exam, const struct plane *plane);

@@ -72,6 +72,7 @@ static uint64_t digest_of(const struct bridges *bridges)
 	scoped(arena) struct arena arena = { 0 };
 	uint64_t sum = hash_text(HASH_START, str_or(bridges->error, ""));
 
+	sum += bridges->offloads + 2U * bridges->has_doca;
 	for_each(bridge, bridges->items, bridges->count)
 		sum += hash_text(hash_text(HASH_START, bridge->name), bridge->datapath_type);
 	for_each(link, bridges->links, bridges->link_count)
@@ -89,6 +90,7 @@ int bridges_select(struct ovsdb *db, struct arena *arena, struct bridges *out, s
 	static const char *const port_columns[] = { "_uuid", "interfaces", "external_ids", NULL };
 	static const char *const link_columns[] = { "_uuid",  "name",  "type", "mtu_request",
 						    "ofport", "error", NULL };
+	static const char *const switch_columns[] = { "other_config", NULL };
 	json_t *operations = must(json_array());
 	scoped(json) json_t *results = NULL;
 
@@ -96,15 +98,18 @@ int bridges_select(struct ovsdb *db, struct arena *arena, struct bridges *out, s
 	operation_select(operations, "Bridge", where_all(), bridge_columns);
 	operation_select(operations, "Port", where_all(), port_columns);
 	operation_select(operations, "Interface", where_all(), link_columns);
+	operation_select(operations, "Open_vSwitch", where_all(), switch_columns);
 	if (ovsdb_transact(db, operations, &results, err) < 0)
 		return err->code;
 
 	scoped(json) json_t *ports = rows_by_uuid(result_rows(results, 1));
 	scoped(json) json_t *interfaces = rows_by_uuid(result_rows(results, 2));
 	const struct tables tables = { arena, ports, interfaces };
-	const json_t *row = NULL;
+	const json_t *row = json_array_get(result_rows(results, 3), 0);
 	size_t i = 0;
 
+	out->offloads = str_eq_nocase(column_map_text(row, "other_config", "hw-offload"), "true");
+	out->has_doca = str_eq_nocase(column_map_text(row, "other_config", "doca-init"), "true");
 	json_array_foreach(result_rows(results, 0), i, row) {
 		const struct bridge bridge = { text_in(&tables, row, "name", ""),
 					       text_in(&tables, row, "datapath_type", "system") };
@@ -135,6 +140,8 @@ const struct bridges *bridges_copy(const struct bridges *bridges, struct arena *
 	struct bridges *out = arena_new(arena, struct bridges, 1);
 
 	out->error = arena_strdup(arena, bridges->error);
+	out->offloads = bridges->offloads;
+	out->has_doca = bridges->has_doca;
 	out->digest = bridges->digest;
 	out->asked_ns = bridges->asked_ns;
 	for_each(bridge, bridges->items, bridges->count)

@@ -33,6 +33,8 @@ struct bridges {
 	size_t count;
 	struct bridge_link *links;
 	size_t link_count;
+	bool offloads; /* these two are what other_config asks for */
+	bool has_doca;
 	uint64_t digest;  /* equal for equal content */
 	int64_t asked_ns; /* it has every change that was made before then */
 };

@@ -16,7 +16,7 @@ static bool has_bridge(const struct rail_config *rail)
 	return rail->plane_count && rail->planes[0].bridge.name;
 }
 
-static bool uses_devlink(const struct rail_config *rail)
+bool switching_is_asked(const struct rail_config *rail)
 {
 	return rail->eswitch || rail->devlink_params || has_bridge(rail);
 }
@@ -28,7 +28,7 @@ void switching_add_extras(const struct config *config, struct scan_extras *extra
 	json_t *value = NULL;
 
 	for (size_t i = 0; config && i < config->rail_count; i++) {
-		extras->eswitches |= uses_devlink(&config->rails[i]);
+		extras->eswitches |= switching_is_asked(&config->rails[i]);
 		json_object_foreach(config->rails[i].devlink_params, name, value) {
 			if (!strings_have(&extras->devlink_params, name))
 				strings_add(arena, &extras->devlink_params,
@@ -276,7 +276,7 @@ void switching_compute(struct rails *rails, const struct inventory *inventory, s
 		const struct rail_config *rail = plane->rail->setup;
 		struct switching *out = &plane->switching;
 
-		if (!rail || !uses_devlink(rail) || !plane->pf || !plane->pf->driver)
+		if (!rail || !switching_is_asked(rail) || !plane->pf || !plane->pf->driver)
 			continue;
 		judge_devlink(&judge, plane);
 		if (!out->stage && has_bridge(rail))

@@ -36,6 +36,9 @@ struct switching {
 struct plane;
 struct rails;
 
+/* Whether the rail has any of the three keys. */
+bool switching_is_asked(const struct rail_config *rail);
+
 /* Fills in every plane's. The texts and the work live in the arena. */
 void switching_compute(struct rails *rails, const struct inventory *inventory, struct arena *arena);
 
