@@ -7,7 +7,7 @@ import ssl
 import urllib.error
 import urllib.request
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from lab import node
 from lab.process import PATIENCE, Argument, LabError, Result, attempt, output_of, wait_for
@@ -28,10 +28,14 @@ class Cluster:
             urllib.request.HTTPSHandler(context=ssl.create_default_context(cadata=authority)),
         )
 
-    def _request(self, path: str) -> bytes:
+    def open(self, path: str) -> IO[bytes]:
         headers = {"Authorization": f"Bearer {self._token}"}
         request = urllib.request.Request(self._url + path, headers=headers)
-        with self._client.open(request, timeout=PATIENCE) as response:
+        response: IO[bytes] = self._client.open(request, timeout=PATIENCE)
+        return response
+
+    def _request(self, path: str) -> bytes:
+        with self.open(path) as response:
             return bytes(response.read())
 
     def get(self, path: str) -> Object:

@@ -1,13 +1,12 @@
 """Fixtures of the lab tier. Tests use the lab that is up, or start one for the whole run."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import pytest
 
-from lab import machine, network, node, peers, pods, session
+from lab import gpus, machine, network, node, peers, pods, session
 from lab.cluster import Cluster
-from lab.product import DEFAULT_VF_COUNTS, GPU, Attach, Product
+from lab.product import DEFAULT_VF_COUNTS, Attach, Product
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -51,16 +50,8 @@ def one_wire(cluster: Cluster) -> Iterator[None]:
 
 @pytest.fixture(scope="module")
 def gpu_plugin(installation: Product) -> Iterator[None]:
-    """The plugin takes its wire formats from the stand-in kubelet, so both go to the node."""
-    plugin = Path(__file__).with_name("on_node") / "gpu_plugin.py"
-    protos = (session.PROJECT / "pkg/daemon/kubelet/rpc").glob("*.proto")
-    for path in (session.PROJECT / "test/support/kubelet/api.py", *protos):
-        node.write(f"/opt/gpu/{path.relative_to(session.PROJECT)}", path)
-    node.write("/opt/gpu/test/support/gpu_plugin.py", plugin)
-    with node.background("gpu-plugin", "python3 /opt/gpu/test/support/gpu_plugin.py"):
-        installation.cluster.wait_for_allocatable({GPU: len(machine.RAILS)})
+    with gpus.device_plugin(installation.cluster):
         yield
-    node.run("rm -f /var/lib/kubelet/plugins_registry/stand-in-gpu.sock")
 
 
 @pytest.fixture

@@ -3,7 +3,9 @@
 import base64
 import contextlib
 import json
+import os
 import secrets
+import signal
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,6 +19,17 @@ _CONTROLLERS = """
     daemonset deployment replicaset job garbagecollector namespace serviceaccount
     root-ca-cert-publisher resourceclaim-controller
 """.split()
+
+# Starts the API server again whenever it ends, but not while a test holds it down.
+_RESPAWN = """
+    while :; do
+        while [ -e "$0.hold" ]; do sleep 0.2; done
+        setpriv --pdeathsig KILL "$@" &
+        echo $! >"$0.pid"
+        wait
+        sleep 1
+    done
+"""
 
 
 def _write_credentials(folder: Path) -> None:
@@ -77,7 +90,9 @@ def running(etcd: Path, folder: Path) -> Iterator[Cluster]:
 
         data = stack.enter_context(tempfile.TemporaryDirectory(prefix="rdma-lab-etcd."))
         start(etcd, f"--data-dir={data}", "--unsafe-no-fsync")
-        start(program("kube-apiserver"), *_api_server_flags(folder))
+        respawned = ("sh", "-c", _RESPAWN, folder / "kube-apiserver", program("kube-apiserver"))
+        log = folder / "kube-apiserver.log"
+        stack.enter_context(service(log, *respawned, *_api_server_flags(folder)))
         wait_for("the API server", cluster.is_ready)
         client = (f"--kubeconfig={cluster.kubeconfig}", "--leader-elect=false", "--secure-port=0")
         start(program("kube-scheduler"), *client)
@@ -85,3 +100,16 @@ def running(etcd: Path, folder: Path) -> Iterator[Cluster]:
             program("kube-controller-manager"), *client, f"--controllers={','.join(_CONTROLLERS)}"
         )
         yield cluster
+
+
+@contextlib.contextmanager
+def api_server_stopped(cluster: Cluster) -> Iterator[None]:
+    """Kills the API server, and keeps it down for the length of the block."""
+    hold = cluster.kubeconfig.with_name("kube-apiserver.hold")
+    hold.touch()
+    try:
+        os.kill(int(hold.with_suffix(".pid").read_text()), signal.SIGKILL)
+        yield
+    finally:
+        hold.unlink()
+    wait_for("the API server", cluster.is_ready)

@@ -53,7 +53,7 @@ def start_workers(product: Product) -> list[Pod]:
     cluster, archive = product.cluster, mpi_image.archive()
     product.on_every_node(lambda: node.update_image(archive))
     manifests = product.on_every_node(lambda: _pod(f"worker-{node.number() - 1}", "Worker"))
-    workers = pods.start(cluster, *manifests)
+    workers = pods.start(cluster, *map(product.with_claims, manifests))
 
     def listens(worker: Pod) -> bool:
         if pods.status(cluster, worker.name)["phase"] != "Running":

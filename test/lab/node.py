@@ -136,7 +136,7 @@ def stopped(service: str) -> Iterator[None]:
     try:
         yield
     finally:
-        run(f"rm /run/lab/hold-{service}")
+        run(f"rm -f /run/lab/hold-{service}")
 
 
 def pf(rail: int) -> str:

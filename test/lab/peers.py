@@ -4,6 +4,8 @@ import json
 import os
 from pathlib import Path
 
+import pytest
+
 from lab import node
 from lab.cluster import Cluster, Object
 
@@ -22,6 +24,10 @@ def missing(*names: str) -> str:
     """Why those peers cannot be run, or "" if they can."""
     absent = [name for name in names if not _path(name)]
     return f"RDMA_PEERS does not name a folder with {', '.join(absent)}" if absent else ""
+
+
+def needed(*names: str) -> pytest.MarkDecorator:
+    return pytest.mark.skipif(bool(missing(*names)), reason=missing(*names))
 
 
 def copy_to_node(name: str, folder: str) -> None:

@@ -1,5 +1,6 @@
 """Our product in the lab: installing its chart, and starting pods that use it."""
 
+import dataclasses
 import enum
 import json
 import time
@@ -7,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lab import machine, node, peers, pods, session
+from lab import dra, machine, node, peers, pods, session
 from lab.cluster import Cluster, Object
 from lab.pods import Pod
 from lab.process import LabError, T, wait_for
@@ -16,6 +17,7 @@ CHART = session.PROJECT / "deploy/helm"
 RELEASE = "rdma-device-plugin"
 NAMESPACE = "kube-system"
 NODE_NETWORK = "192.0.2.0/24"
+STATE = "/var/lib/rdma-device-plugin"
 CNI_STATE = "/var/lib/cni/rdma-cni"
 
 GPU = "nvidia.com/gpu"
@@ -66,6 +68,13 @@ class Pool:
     def network(self) -> str:
         return self.network_name or self.resource.partition("/")[2].replace("_", "-")
 
+    @property
+    def is_dra(self) -> bool:
+        return self.keys.get("api") == "dra"
+
+    def through_dra(self) -> "Pool":
+        return dataclasses.replace(self, keys=self.keys | {"api": "dra"})
+
     def values(self, attach: Attach) -> Object:
         if attach is Attach.MULTUS:
             attachment = {"multus": {"name": self.network, "config": self.cni}}
@@ -95,6 +104,7 @@ class Product:
         self._values: Object | None = None
         self._nodes: list[int] = []
         self._networks: dict[str, str] = {}
+        self._claimed: set[str] = set()
 
     def load_image(self) -> str:
         """Gives every node the release's image, and returns its hash."""
@@ -110,8 +120,14 @@ class Product:
         """Installs or upgrades the chart with these pools, and waits until they are offered."""
         self.deploy(attach, {"pools": [pool.values(attach) for pool in pools], **values})
         self._networks = {pool.resource: pool.network for pool in pools if attach is Attach.MULTUS}
-        amounts = {pool.resource: pool.amount for pool in pools}
-        self.on_every_node(lambda: self.cluster.wait_for_allocatable(amounts))
+        self.on_every_node(lambda: self.wait_for_offer(*pools))
+
+    def wait_for_offer(self, *pools: Pool) -> None:
+        """Waits until the current node offers each pool whole, and through its own API only."""
+        amounts = {pool.resource: 0 if pool.is_dra else pool.amount for pool in pools}
+        self.cluster.wait_for_allocatable(amounts)
+        devices = {pool.resource: pool.amount for pool in pools if pool.is_dra and pool.amount}
+        wait_for(f"slices with {devices}", lambda: dra.offered(self.cluster) == devices)
 
     def install_defaults(self, attach: Attach = Attach.JOINED, shared: str = SHARED) -> None:
         """Installs the chart with its own pools and networks. The nodes must offer `shared`."""
@@ -132,6 +148,8 @@ class Product:
             **values,
             "cni": {"join": attach is Attach.JOINED, "leaveSeconds": 20, **values.get("cni", {})},
         }
+        pools = values.get("pools", [])
+        self._claimed = {pool["resourceName"] for pool in pools if pool.get("api") == "dra"}
         nodes = self.cluster.nodes()
         if values == self._values and set(nodes) <= set(self._nodes):
             self._nodes = nodes
@@ -199,6 +217,15 @@ class Product:
             raise LabError(f"{subcommand} printed nothing: {result.stderr}")
         return dict(json.loads(result.stdout))
 
+    def node_number(self) -> int:
+        """The number that the current node has claimed."""
+
+        def read() -> list[int]:
+            identity = json.loads(node.run(f"cat {STATE}/node.json"))
+            return [identity["number"]] if "number" in identity else []
+
+        return wait_for(f"{node.name()} to claim a number", read)[0]
+
     def metrics(self) -> str:
         return node.run(f"{_FETCH}/metrics")
 
@@ -213,7 +240,15 @@ class Product:
             if resource in self._networks
             for _ in range(amount)
         ]
-        return pods.manifest(name, resources, networks)
+        return self.with_claims(pods.manifest(name, dict(resources), networks))
+
+    def with_claims(self, pod: Object) -> Object:
+        """Turns the first container's limits into claims, where their pools are DRA's."""
+        limits = pod["spec"]["containers"][0].get("resources", {}).get("limits", {})
+        for resource in sorted(self._claimed.intersection(limits)):
+            wanted = dra.request("rdma", dra.device_class(resource), limits.pop(resource))
+            dra.add_claim(self.cluster, pod, wanted)
+        return pod
 
     def start(self, resources: dict[str, int], *names: str) -> list[Pod]:
         return pods.start(self.cluster, *(self.manifest(name, resources) for name in names))

@@ -49,6 +49,23 @@ def bridges() -> dict[str, list[str]]:
     return {name: ports for name, *ports in map(str.split, node.run(script).splitlines())}
 
 
+def switched_bytes(bridge: str) -> int:
+    total = node.run(f"ovs-ofctl dump-aggregate {bridge}")
+    return int(total.partition("byte_count=")[2].split()[0])
+
+
+def kill_cni_once_it_has_a_port() -> None:
+    """Ends the runtime's call of rdma-cni as soon as a representor is in the database."""
+    node.run("""
+        until ovs-vsctl --bare --columns=name list port | grep -q 'f0r[0-9]'; do sleep 0.1; done
+        read runtime </run/lab/containerd.pid
+        for child in $(cat /proc/$runtime/task/*/children); do
+            ! grep -q '^rdma-cni' /proc/$child/comm || { kill -KILL $child; exit 0; }
+        done
+        exit 1
+    """)
+
+
 def representor(function: node.Function) -> str:
     return f"{node.pf(function.rail)}r{function.vf}"
 

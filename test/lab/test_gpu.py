@@ -5,34 +5,9 @@ from collections.abc import Iterator
 
 import pytest
 
-from lab import leaks, machine, node, pods, traffic
-from lab.pods import Pod
-from lab.product import DEFAULT_VF_COUNTS, GPU, VF, Attach, Pool, Product
-
-ALIGNED = Pool(
-    VF, sum(DEFAULT_VF_COUNTS), {"mode": "sriov", "allocation": "gpu", "subnet": "10.203.0.0/16"}
-)
-
-
-def rails_of_gpus(pod: Pod) -> list[int]:
-    """A stand-in's UUID ends in its index, and GPU n is on the switch of rail n + 1."""
-    uuids = pod.environment()["NVIDIA_VISIBLE_DEVICES"].split(",")
-    return sorted(int(uuid[-1]) + 1 for uuid in uuids)
-
-
-def assert_aligned(pod: Pod, peer: Pod) -> None:
-    flows = traffic.flows(peer, pod)
-    functions = [flow.client.interface.function for flow in flows]
-    assert [function.rail for function in functions] == rails_of_gpus(pod)
-    assert set(pod.environment()["PCIDEVICE_NVIDIA_COM_SRIOVLEGACY"].split(",")) == {
-        function.pci_address for function in functions
-    }
-    gpus = node.gpus()
-    assert [(each["pciAddress"], each["gpu"], each["aligned"]) for each in pod.devices()] == [
-        (function.pci_address, gpus[function.rail], True) for function in functions
-    ]
-    for flow in flows:
-        traffic.write_bandwidth(flow)
+from lab import leaks, machine, node, pods
+from lab.gpus import ALIGNED, assert_aligned, rails_of_gpus
+from lab.product import GPU, VF, Attach, Product
 
 
 @pytest.mark.usefixtures("gpu_plugin")

@@ -1,7 +1,6 @@
 """Two nodes whose rails meet only through routers, and addresses from our own IPAM or the host."""
 
 import ipaddress
-import json
 from collections.abc import Callable, Iterator
 
 import pytest
@@ -10,7 +9,6 @@ from lab import leaks, network, node, pods, routers, traffic
 from lab.cluster import Object
 from lab.network import NODES, RAILS
 from lab.pods import Pod
-from lab.process import wait_for
 from lab.product import DEFAULT_VF_COUNTS, Pool, Product, bundle, share
 from lab.routers import Fabric
 
@@ -38,15 +36,6 @@ def routed(pool: Pool, range_of: Callable[[int], Object], supernet: str, **cni: 
     keys = {key: value for key, value in pool.keys.items() if key != "subnet"}
     rails = [{"rail": str(rail), "ipam": ipam(rail)} for rail in RAILS]
     return Pool(pool.resource, pool.amount, keys, {"rails": rails, **cni})
-
-
-def claimed_number(of_node: int) -> int:
-    def read() -> list[int]:
-        identity = json.loads(node.run("cat /var/lib/rdma-device-plugin/node.json"))
-        return [identity["number"]] if "number" in identity else []
-
-    with node.on(of_node):
-        return wait_for(f"{node.name()} to claim a number", read)[0]
 
 
 def assert_traffic_on_and_between_rails(fabric: Fabric, server: Pod, client: Pod) -> None:
@@ -126,7 +115,7 @@ def test_blocks_of_claimed_node_numbers(
 ) -> None:
     pool = routed(pool, blocks, supernet, **({"attach": attach} if attach == "ipvlan" else {}))
     product.install(pool, ipam={})
-    numbers = {each: claimed_number(each) for each in NODES}
+    numbers = dict(zip(NODES, product.on_every_node(product.node_number), strict=True))
     assert len(set(numbers.values())) == len(NODES)
     owned = {}
     for rail in RAILS:

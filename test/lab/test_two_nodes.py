@@ -7,15 +7,16 @@ import pytest
 from lab import leaks, machine, mpi, network, pods, traffic
 from lab.checks import BRIEF, failures, measured_rails, meet
 from lab.process import LabError
-from lab.product import RAIL_POLICY, Attach, Product, share
+from lab.product import RAIL_POLICY, Attach, Pool, Product, share
 
 pytestmark = [pytest.mark.long, pytest.mark.usefixtures("two_nodes")]
 
 
+@pytest.mark.parametrize("pool", [mpi.POOL, mpi.POOL.through_dra()], ids=["plugin", "dra"])
 def test_the_manuals_mpi_job_gives_correct_sums_over_every_rail(
-    product: Product, attach: Attach
+    product: Product, attach: Attach, pool: Pool
 ) -> None:
-    product.install(mpi.POOL, attach=attach, rails=RAIL_POLICY)
+    product.install(pool, attach=attach, rails=RAIL_POLICY)
     with leaks.checked(product):
         workers = mpi.start_workers(product)
         assert [worker.node for worker in workers] == [1, 2]

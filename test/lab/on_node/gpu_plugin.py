@@ -1,23 +1,13 @@
 """A device plugin that offers the node's stand-in GPUs as nvidia.com/gpu, by UUID."""
 
 import random
-import re
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
+from serving import Fields, gpu_uuids, serve, unary_methods
+
 from kubelet import api
-
-SOCKET = "/var/lib/kubelet/plugins_registry/stand-in-gpu.sock"
-
-Fields = dict[str, Any]
-
-
-def gpu_uuids() -> list[str]:
-    files = sorted(Path("/proc/driver/nvidia/gpus").glob("*/information"))
-    return [uuid for file in files for uuid in re.findall(r"GPU-\S+", file.read_text())]
 
 
 def shuffled_rounds() -> Iterator[str]:
@@ -45,15 +35,6 @@ def allocate(request: Any) -> Fields:
     return {"container_responses": [{"envs": [variable]}]}
 
 
-def unary(service: str, method: str, answer: Callable[[Any], Fields]) -> Any:
-    request, response = api.message_types(service, method)
-    return api.grpc.unary_unary_rpc_method_handler(
-        lambda message, _: response(**answer(message)),
-        request.FromString,
-        response.SerializeToString,
-    )
-
-
 def list_and_watch() -> Any:
     request, response = api.message_types(api.DEVICE_PLUGIN, "ListAndWatch")
 
@@ -70,27 +51,13 @@ def list_and_watch() -> Any:
 
 def main() -> None:
     info = {"type": "DevicePlugin", "name": "nvidia.com/gpu", "supported_versions": ["v1beta1"]}
-    answers: dict[str, dict[str, Callable[[Any], Fields]]] = {
-        api.PLUGIN_REGISTRATION: {
-            "GetInfo": lambda _: info,
-            "NotifyRegistrationStatus": lambda _: {},
-        },
-        api.DEVICE_PLUGIN: {
-            "GetDevicePluginOptions": lambda _: {"get_preferred_allocation_available": True},
-            "GetPreferredAllocation": prefer,
-            "Allocate": allocate,
-        },
-    }
-    services = {
-        service: {method: unary(service, method, answer) for method, answer in methods.items()}
-        for service, methods in answers.items()
-    }
-    services[api.DEVICE_PLUGIN]["ListAndWatch"] = list_and_watch()
-    handlers = [api.grpc.method_handlers_generic_handler(*entry) for entry in services.items()]
-    server = api.grpc.server(ThreadPoolExecutor(4), handlers)
-    server.add_insecure_port(f"unix:{SOCKET}")
-    server.start()
-    server.wait_for_termination()
+    methods = unary_methods(
+        api.DEVICE_PLUGIN,
+        GetDevicePluginOptions=lambda _: {"get_preferred_allocation_available": True},
+        GetPreferredAllocation=prefer,
+        Allocate=allocate,
+    )
+    serve("gpu_plugin", info, api.DEVICE_PLUGIN, methods | {"ListAndWatch": list_and_watch()})
 
 
 if __name__ == "__main__":
