@@ -24,7 +24,7 @@ from lab.product import (
 
 pytestmark = [
     pytest.mark.long,
-    pytest.mark.skipif(bool(peers.missing("multus")), reason=peers.missing("multus")),
+    peers.needed("multus"),
 ]
 
 ALL_VFS = sum(DEFAULT_VF_COUNTS)
