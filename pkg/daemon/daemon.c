@@ -12,6 +12,7 @@
 #include "pkg/daemon/container/rundir.h"
 #include "pkg/daemon/deviceplugin.h"
 #include "pkg/daemon/dra.h"
+#include "pkg/daemon/gpu_slices.h"
 #include "pkg/daemon/host_setup.h"
 #include "pkg/daemon/http.h"
 #include "pkg/daemon/memlock.h"
@@ -69,6 +70,7 @@ static void poll_parts(evutil_socket_t none, short what, void *context)
 		(*frontend)->poll(*frontend);
 	persist_poll(daemon);
 	cluster_link_poll(daemon);
+	gpu_slices_poll(daemon);
 	cni_server_poll(daemon);
 	publish_poll(daemon);
 	memlock_poll(daemon);
@@ -125,6 +127,7 @@ static int start(struct daemon *daemon, struct error *err)
 	sweep_start(daemon);
 	memlock_start(daemon);
 	cluster_link_start(daemon);
+	gpu_slices_init(daemon);
 	node_status_start(daemon);
 	start_polling(daemon);
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)

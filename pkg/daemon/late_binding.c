@@ -4,6 +4,7 @@
 
 #include "pkg/base/log.h"
 #include "pkg/daemon/container/container.h"
+#include "pkg/daemon/gpu_slices.h"
 #include "pkg/daemon/lookup.h"
 #include "pkg/daemon/model/pools/place.h"
 #include "pkg/daemon/persist.h"
@@ -32,23 +33,22 @@ static void log_bindings(const struct allocation *row, size_t from)
 	}
 }
 
-static int place(struct daemon *daemon, struct allocation *row, const struct assignments *report,
+static struct gpu_lookup lookup_of(const struct daemon *daemon, struct arena *arena)
+{
+	return (struct gpu_lookup){ daemon->view->inventory, &daemon->view->pools,
+				    gpu_slices_names(daemon), arena };
+}
+
+static int place(struct daemon *daemon, struct allocation *row, struct gpu_set gpus, bool strict,
 		 struct error *err)
 {
 	struct placement placement = {
-		.pools = &daemon->view->pools,
-		.inventory = daemon->view->inventory,
 		.rails = &daemon->view->rails,
 		.allocations = &daemon->allocations,
-		.report = report,
+		.gpus = gpus,
+		.strict = strict,
 	};
 
-	if (report->list_error.code)
-		return error_set(
-			err, -EAGAIN,
-			"%s has \"allocation\": \"gpu\", which needs the kubelet's PodResources "
-			"socket mounted in the daemon's pod: %s",
-			row->resource, report->list_error.text);
 	if (daemon_find_pool(daemon, row->resource, &placement.pool, err) < 0)
 		return err->code;
 	if (!pool_takes_bindings(placement.pool) ||
@@ -60,6 +60,36 @@ static int place(struct daemon *daemon, struct allocation *row, const struct ass
 	return pool_place(&placement, row, err);
 }
 
+static int place_as_reported(struct daemon *daemon, struct allocation *row,
+			     const struct assignments *report, struct error *err)
+{
+	scoped(arena) struct arena arena = { 0 };
+	const struct gpu_lookup lookup = lookup_of(daemon, &arena);
+
+	if (report->list_error.code)
+		return error_set(
+			err, -EAGAIN,
+			"%s has \"allocation\": \"gpu\", which needs the kubelet's PodResources "
+			"socket mounted in the daemon's pod: %s",
+			row->resource, report->list_error.text);
+	return place(daemon, row, gpus_of_container(&lookup, report, row), false, err);
+}
+
+int late_bind_claim(struct daemon *daemon, struct allocation *row, const struct pod_devices *pod,
+		    const char *request, bool strict, struct error *err)
+{
+	scoped(arena) struct arena arena = { 0 };
+	const struct gpu_lookup lookup = lookup_of(daemon, &arena);
+	const size_t before = row->function_count;
+
+	if (!row->binds_late || allocation_is_bound(row))
+		return 0;
+	if (place(daemon, row, gpus_of_request(&lookup, pod, request), strict, err) < 0)
+		return err->code;
+	log_bindings(row, before);
+	return 0;
+}
+
 /* With no report, the row only takes what the pod's other containers have for the same slots. */
 static int bind_row(struct daemon *daemon, struct allocation *row, const struct assignments *report,
 		    struct error *err)
@@ -69,7 +99,7 @@ static int bind_row(struct daemon *daemon, struct allocation *row, const struct 
 	if (allocation_is_bound(row))
 		return 0;
 	allocations_inherit(&daemon->allocations, row);
-	if ((report && !allocation_is_bound(row) && place(daemon, row, report, err) < 0) ||
+	if ((report && !allocation_is_bound(row) && place_as_reported(daemon, row, report, err) < 0) ||
 	    persist_binding(daemon, err) < 0) {
 		/* The save may have stored this row before it failed on another. */
 		row->unsaved |= row->function_count != before;
@@ -128,7 +158,7 @@ static int write_specs(const struct daemon *daemon, const struct allocation *row
 int late_bind(struct daemon *daemon, struct allocation *row, const struct assignments *report,
 	      struct error *err)
 {
-	if (!row->binds_late)
+	if (!row->binds_late || allocation_is_claim(row))
 		return 0;
 	if (!allocation_is_bound(row)) {
 		int rc = row->cdi_name ? bind_with_siblings(daemon, row, report, err)

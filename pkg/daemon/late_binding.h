@@ -6,10 +6,12 @@
  * that nothing defines so far. By the time the CNI or PreStartContainer asks, PodResources shows
  * the GPUs. Then a function beside each is chosen and recorded, and the CDI spec is written. The
  * runtime resolves the name when it creates the container, and refuses to while there is no spec.
+ *
+ * A DRA claim's slots are bound at Prepare instead: see claim_gpus.h.
  */
 #pragma once
 
-#include "pkg/common/assignments.h"
+#include "pkg/daemon/model/pools/pod_devices.h"
 #include "pkg/daemon/state.h"
 
 /*
@@ -18,3 +20,10 @@
  */
 int late_bind(struct daemon *daemon, struct allocation *row, const struct assignments *report,
 	      struct error *err);
+
+/*
+ * Gives functions to the slots of a claim's row, which is of that request, unless it has them or
+ * does not bind late. The caller stores the row and publishes. strict is the claim's own setting.
+ */
+int late_bind_claim(struct daemon *daemon, struct allocation *row, const struct pod_devices *pod,
+		    const char *request, bool strict, struct error *err);

@@ -38,6 +38,7 @@ struct daemon {
 	struct scraper *scraper;
 	struct memlock *memlock;
 	struct cluster_link *cluster_link;
+	struct gpu_slices *gpu_slices;
 	struct node_status *node_status;
 };
 

@@ -202,15 +202,17 @@ static inline int world_place(struct world *world, const char *resource, const c
 {
 	world_report(world, world->view->inventory, &world->view->pools);
 
+	scoped(arena) struct arena arena = { 0 };
+	struct allocation *row = allocations_find(&world->table, resource, slot);
+	const struct gpu_lookup lookup = { world->view->inventory, &world->view->pools, NULL,
+					   &arena };
 	const struct placement placement = {
 		.pool = pools_find(&world->view->pools, resource),
-		.pools = &world->view->pools,
-		.inventory = world->view->inventory,
 		.rails = &world->view->rails,
 		.allocations = &world->table,
-		.report = &world->assignments,
+		.gpus = gpus_of_container(&lookup, &world->assignments, row),
 	};
-	int rc = pool_place(&placement, allocations_find(&world->table, resource, slot), err);
+	int rc = pool_place(&placement, row, err);
 
 	world_update(world, NULL);
 	return rc;

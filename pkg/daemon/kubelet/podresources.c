@@ -41,6 +41,13 @@ static void append(struct waiter **list, struct waiter *waiter)
 static void add_claim(struct assignments *assignments, struct assignment holder,
 		      const V1__DynamicResource *claim)
 {
+	struct arena *arena = &assignments->arena;
+
+	*arena_push(arena, assignments->claim_uses, assignments->claim_use_count) =
+		(struct claim_use){ arena_strdup(arena, holder.pod_namespace),
+				    arena_strdup(arena, holder.pod_name),
+				    arena_strdup(arena, holder.container),
+				    arena_strdup(arena, claim->claim_name) };
 	holder.dynamic = true;
 	for (size_t i = 0; i < claim->n_claim_resources; i++) {
 		holder.resource = claim->claim_resources[i]->driver_name;

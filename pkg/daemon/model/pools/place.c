@@ -3,123 +3,134 @@
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "pkg/daemon/model/rails/distance.h"
+
+/* How a function's rail stands to a GPU. The best first. */
+enum fit { FIT_OWN, FIT_GUESSED, FIT_OTHER };
+
+struct reach {
+	enum fit fit;
+	size_t farness; /* 0 on a GPU's own rails, which take turns however near each is */
+};
+
+/* The members of one PF, which are all alike to a GPU. */
+struct lane {
+	const struct member *sample;
+	const struct member **free;
+	size_t free_count;
+	size_t next;         /* in free */
+	size_t taken;        /* by anyone */
+	size_t mine;         /* by this container, or by the other requests of this pod */
+	struct reach *reach; /* for each GPU */
+};
+
+/* A GPU of the container's, and how many functions it has. */
+struct need {
+	const struct gpu *gpu;
+	size_t from_row;
+	size_t from_pod; /* with the pod's other requests */
+};
 
 struct placing {
 	const struct placement *job;
 	struct allocation *row;
 	struct arena *arena;
-	const struct gpu **gpus; /* in address order */
-	size_t gpu_count;
-	const char *unplaced; /* why a GPU of the container's is not among them, or NULL */
-	bool *taken;          /* for each member */
-	bool *mine;           /* likewise: taken by this container */
+	struct need *needs;
+	size_t need_count;
+	struct lane *lanes;
+	size_t lane_count;
 };
 
-/* Many plugins number their devices, so a bare index is a GPU only under a name that says so. */
-static bool may_name_gpus(const struct placement *job, const char *resource, const char *id)
+static const struct function *pf_of(const struct member *member)
 {
-	size_t digits = strspn(id, "0123456789");
-	bool is_index = digits && (!id[digits] || str_after(id + digits, "::"));
-
-	return !pools_find(job->pools, resource) && (!is_index || strcasestr(resource, "gpu"));
+	return member->function->pf ? member->function->pf : member->function;
 }
 
-static bool is_of_container(const struct assignment *assignment, const struct allocation *row)
+static struct reach reach_of(const struct placing *placing, const struct member *member,
+			     const struct gpu *gpu)
 {
-	return row->listed && assignment->source == SOURCE_LISTED &&
-	       str_eq(assignment->pod_name, row->pod_name) &&
-	       str_eq(assignment->pod_namespace, row->pod_namespace) &&
-	       str_eq(assignment->container, row->container);
+	if (rail_serves(member->rail, gpu))
+		return (struct reach){ rail_guess(member->rail, gpu) ? FIT_GUESSED : FIT_OWN, 0 };
+
+	const int nearness = gpu_nearness(placing->job->rails->topology, gpu, member->function);
+
+	return (struct reach){ FIT_OTHER, (size_t)(INT_MAX - nearness) };
 }
 
-static const struct gpu *gpu_of(struct placing *placing, const struct assignment *assignment,
-				const char *id)
+static struct lane *lane_of(struct placing *placing, const struct member *member)
 {
-	const struct placement *job = placing->job;
+	for (size_t i = placing->lane_count; i--;) {
+		const struct member *sample = placing->lanes[i].sample;
 
-	if (!assignment->dynamic)
-		return may_name_gpus(job, assignment->resource, id)
-			       ? inventory_find_gpu(job->inventory, id)
-			       : NULL;
-
-	const struct gpu *gpu = inventory_find_dra_gpu(job->inventory, assignment->resource, id);
-
-	if (!gpu && strcasestr(assignment->resource, "gpu"))
-		placing->unplaced =
-			arena_printf(placing->arena,
-				     "device %s of the DRA driver %s is none of this node's GPUs",
-				     id, assignment->resource);
-	return gpu;
-}
-
-static void find_gpus(struct placing *placing)
-{
-	const struct inventory *inventory = placing->job->inventory;
-	const struct assignments *report = placing->job->report;
-	bool *held = arena_new(placing->arena, bool, inventory->gpu_count);
-
-	for_each(assignment, report->items, report->count) {
-		for (size_t i = 0;
-		     i < assignment->ids.count && is_of_container(assignment, placing->row); i++) {
-			const struct gpu *gpu =
-				gpu_of(placing, assignment, assignment->ids.items[i]);
-
-			if (gpu)
-				held[gpu - inventory->gpus] = true;
-		}
+		if (sample->rail == member->rail && pf_of(sample) == pf_of(member))
+			return &placing->lanes[i];
 	}
-	for (size_t i = 0; i < inventory->gpu_count; i++) {
-		if (held[i])
-			*arena_push(placing->arena, placing->gpus, placing->gpu_count) =
-				&inventory->gpus[i];
-	}
+
+	struct lane *lane = arena_push(placing->arena, placing->lanes, placing->lane_count);
+
+	lane->sample = member;
+	lane->reach = arena_new(placing->arena, struct reach, placing->need_count);
+	for (size_t i = 0; i < placing->need_count; i++)
+		lane->reach[i] = reach_of(placing, member, placing->needs[i].gpu);
+	return lane;
 }
 
-static void find_taken(struct placing *placing)
+/* A container's NICs can come from several requests and claims, which are bound one by one. */
+static bool is_same_pods_claim(const struct allocation *row, const struct allocation *other)
+{
+	return allocation_is_claim(row) && allocation_is_claim(other) &&
+	       !allocation_is_released(other) && row->pod_uid &&
+	       str_eq(row->pod_uid, other->pod_uid);
+}
+
+/* Returns false if nobody has the member. */
+static bool note_holder(struct placing *placing, struct lane *lane, const struct member *member)
 {
 	const struct allocations *table = placing->job->allocations;
+	const struct allocation *holder = allocations_holder(table, member->id);
+
+	if (!holder)
+		return strings_have(&table->attached, member->id);
+
+	const struct held_function *held = allocation_function(placing->row, member->id);
+	const bool is_rows = held;
+
+	if (!held && is_same_pods_claim(placing->row, holder))
+		held = allocation_function(holder, member->id);
+	if (!held)
+		return true;
+	lane->mine++;
+	for_each(need, placing->needs, placing->need_count) {
+		const bool serves = str_eq(need->gpu->pci_address, held->gpu);
+
+		need->from_pod += serves;
+		need->from_row += serves && is_rows;
+	}
+	return true;
+}
+
+static void survey(struct placing *placing)
+{
+	const struct gpu_set *gpus = &placing->job->gpus;
 	const struct pool *pool = placing->job->pool;
 
-	placing->taken = arena_new(placing->arena, bool, pool->member_count);
-	placing->mine = arena_new(placing->arena, bool, pool->member_count);
-	for (size_t i = 0; pool_is_exclusive(pool) && i < pool->member_count; i++) {
-		const char *id = pool->members[i].id;
+	for_each(gpu, gpus->items, gpus->count)
+		arena_push(placing->arena, placing->needs, placing->need_count)->gpu = *gpu;
+	for_each(member, pool->members, pool->member_count) {
+		struct lane *lane = lane_of(placing, member);
 
-		placing->taken[i] =
-			allocations_holder(table, id) || strings_have(&table->attached, id);
-		placing->mine[i] = allocation_function(placing->row, id);
+		if (pool_is_exclusive(pool) && note_holder(placing, lane, member))
+			lane->taken++;
+		else if (member->fault == FAULT_NONE)
+			*arena_push(placing->arena, lane->free, lane->free_count) = member;
 	}
-}
-
-/* How many functions beside this one, on its rail or PF, have the flag. */
-static size_t count_beside(const struct pool *pool, const struct member *member, const bool *flags)
-{
-	size_t count = 0;
-
-	for (size_t i = 0; i < pool->member_count; i++) {
-		const struct member *other = &pool->members[i];
-
-		count += flags[i] && other->rail == member->rail &&
-			 other->function->pf == member->function->pf;
-	}
-	return count;
-}
-
-/* How a function's rail stands to a GPU. The best first. */
-enum fit { FIT_OWN, FIT_GUESSED, FIT_OTHER };
-
-static enum fit fit_of(const struct member *member, const struct gpu *gpu)
-{
-	if (!rail_serves(member->rail, gpu))
-		return FIT_OTHER;
-	return rail_guess(member->rail, gpu) ? FIT_GUESSED : FIT_OWN;
 }
 
 struct candidate {
-	const struct member *member; /* NULL if nothing is free */
-	size_t cost[4];              /* the first that differs decides */
+	struct lane *lane; /* NULL if nothing is free */
+	size_t cost[4];    /* the first that differs decides */
 };
 
 static bool is_cheaper(const size_t *a, const size_t *b, size_t count)
@@ -131,39 +142,20 @@ static bool is_cheaper(const size_t *a, const size_t *b, size_t count)
 	return false;
 }
 
-/* The best free function for a GPU, or for no GPU the one that spreads best. */
-static struct candidate best_for(const struct placing *placing, const struct gpu *gpu)
+/* Where the best free function for a GPU is, or for no GPU the one that spreads best. */
+static struct candidate best_for(const struct placing *placing, const struct need *need)
 {
-	const struct pool *pool = placing->job->pool;
-	const struct topology *topology = placing->job->rails->topology;
-	const struct member *last = NULL;
 	struct candidate best = { 0 };
 
-	for (size_t i = 0; i < pool->member_count; i++) {
-		const struct member *member = &pool->members[i];
-		const struct function *pf = member->function->pf;
-
-		if (placing->taken[i] || member->fault != FAULT_NONE ||
-		    (last && pf && last->function->pf == pf))
-			continue;
-		last = member;
-
-		/* A GPU's own rails take turns, however near each is. */
-		const enum fit fit = gpu ? fit_of(member, gpu) : FIT_OWN;
-		const int farness =
-			fit == FIT_OTHER ? INT_MAX - gpu_nearness(topology, gpu, member->function)
-					 : 0;
+	for_each(lane, placing->lanes, placing->lane_count) {
+		const struct reach reach =
+			need ? lane->reach[need - placing->needs] : (struct reach){ FIT_OWN, 0 };
 		const struct candidate next = {
-			member,
-			{
-				fit,
-				(size_t)farness,
-				count_beside(pool, member, placing->mine),
-				count_beside(pool, member, placing->taken),
-			},
+			lane, { reach.fit, reach.farness, lane->mine, lane->taken }
 		};
 
-		if (!best.member || is_cheaper(next.cost, best.cost, ARRAY_SIZE(next.cost)))
+		if (lane->next < lane->free_count &&
+		    (!best.lane || is_cheaper(next.cost, best.cost, ARRAY_SIZE(next.cost))))
 			best = next;
 	}
 	return best;
@@ -206,15 +198,23 @@ static const char *why_off_rail(const struct placing *placing, const struct gpu 
 	return strings_join(placing->arena, &states, ", ");
 }
 
+static int refuse_strictly(const struct placing *placing, const char *why, const char *fix,
+			   struct error *err)
+{
+	const struct pool_config *config = placing->job->pool->config;
+
+	return error_set(err, -EAGAIN, "%s, and %s is \"strict\"%s", why,
+			 config->strict ? config->resource_name : "the claim", fix);
+}
+
+static bool is_strict(const struct placing *placing)
+{
+	return placing->job->strict || placing->job->pool->config->strict;
+}
+
 static void record(struct placing *placing, const char *slot, const struct member *member,
 		   const struct gpu *gpu, const char *note)
 {
-	const struct placement *job = placing->job;
-
-	size_t at = (size_t)(member - job->pool->members);
-
-	placing->taken[at] = pool_is_exclusive(job->pool);
-	placing->mine[at] = true;
 	allocation_add_function(placing->row,
 				&(const struct held_function){ .id = member->id,
 							       .unit = slot,
@@ -223,109 +223,138 @@ static void record(struct placing *placing, const char *slot, const struct membe
 							       .note = note });
 }
 
-/* member is NULL if nothing is free. */
+/* member is NULL if nothing is free. doubt is the note of a binding that has no other. */
 static int bind_member(struct placing *placing, const char *slot, const struct member *member,
-		       const struct gpu *gpu, struct error *err)
+		       const struct gpu *gpu, const char *doubt, struct error *err)
 {
-	const struct pool_config *config = placing->job->pool->config;
 	const char *guess = member && gpu ? rail_guess(member->rail, gpu) : NULL;
-	const char *note = gpu ? NULL : str_or(placing->unplaced, NOTE_NO_GPU);
+	const char *note = gpu ? doubt : str_or(placing->job->gpus.unplaced, NOTE_NO_GPU);
 
-	if (guess && config->strict)
-		return error_set(err, -EAGAIN, "%s, and %s is \"strict\"; " GUESS_FIX, guess,
-				 config->resource_name);
+	if (guess && is_strict(placing))
+		return refuse_strictly(placing, guess, "; " GUESS_FIX, err);
 	if (guess)
 		note = arena_printf(placing->arena, "%s; " GUESS_FIX, guess);
 	else if (gpu && !(member && rail_serves(member->rail, gpu)))
 		note = why_off_rail(placing, gpu);
-	if (gpu && note && config->strict)
-		return error_set(err, -EAGAIN, "%s, and %s is \"strict\"", note,
-				 config->resource_name);
+	if (gpu && note && is_strict(placing))
+		return refuse_strictly(placing, note, "", err);
 	if (!member)
 		return error_set(err, -EAGAIN, "%s has no healthy device free now",
-				 config->resource_name);
+				 placing->job->pool->config->resource_name);
 	record(placing, slot, member, gpu, note);
 	return 0;
 }
 
-static int bind_nearest(struct placing *placing, const char *slot, const struct gpu *gpu,
-			struct error *err)
+static int bind_nearest(struct placing *placing, const char *slot, const struct need *need,
+			const char *doubt, struct error *err)
 {
-	return bind_member(placing, slot, best_for(placing, gpu).member, gpu, err);
+	struct lane *lane = best_for(placing, need).lane;
+
+	if (bind_member(placing, slot, lane ? lane->free[lane->next] : NULL,
+			need ? need->gpu : NULL, doubt, err) < 0)
+		return err->code;
+	if (lane && pool_is_exclusive(placing->job->pool)) {
+		lane->next++;
+		lane->taken++;
+		lane->mine++;
+	}
+	return 0;
 }
 
 /*
  * A GPU that has no function yet, else one with a rail that the container does not use yet, else
  * the one with the fewest functions; among those, one whose rail can serve it.
  */
-static size_t neediest_gpu(const struct placing *placing, const size_t *served, bool *aligned)
+static struct need *neediest(const struct placing *placing, bool *aligned)
 {
-	size_t best = 0, best_cost[5] = { SIZE_MAX };
+	struct need *best = placing->needs;
+	size_t best_cost[6] = { SIZE_MAX };
 
-	for (size_t i = 0; i < placing->gpu_count; i++) {
-		struct candidate candidate = best_for(placing, placing->gpus[i]);
-		const bool off_rail = !candidate.member || candidate.cost[0] == FIT_OTHER;
+	for_each(need, placing->needs, placing->need_count) {
+		struct candidate candidate = best_for(placing, need);
+		const bool off_rail = !candidate.lane || candidate.cost[0] == FIT_OTHER;
 		const size_t on_that_rail = candidate.cost[2];
-		const size_t cost[] = { served[i] > 0, off_rail || on_that_rail, served[i],
+		const size_t cost[] = { need->from_row > 0, need->from_pod > 0,
+					off_rail || on_that_rail, need->from_pod,
 					off_rail, on_that_rail };
 
 		if (is_cheaper(cost, best_cost, ARRAY_SIZE(cost))) {
 			memcpy(best_cost, cost, sizeof(cost));
-			best = i;
+			best = need;
 			*aligned = !off_rail;
 		}
 	}
 	return best;
 }
 
+/* How many slots go to the GPUs that are known. The rest are the share of those that are not. */
+static size_t slots_for_known(const struct gpu_set *gpus, size_t slots)
+{
+	if (!gpus->count)
+		return 0;
+
+	const size_t left_over = slots * gpus->unplaced_count / (gpus->count + gpus->unplaced_count);
+
+	return MAX(slots - left_over, MIN(slots, gpus->count));
+}
+
 static int place_functions(struct placing *placing, const struct strings *slots, struct error *err)
 {
-	size_t *served = arena_new(placing->arena, size_t, placing->gpu_count);
-	const struct gpu **gpus = arena_new(placing->arena, const struct gpu *, slots->count);
+	const struct gpu_set *gpus = &placing->job->gpus;
+	const size_t known = slots_for_known(gpus, slots->count);
+	struct need **needs = arena_new(placing->arena, struct need *, slots->count);
 	bool *done = arena_new(placing->arena, bool, slots->count);
 
-	/* Aligned choices go first, so that a fallback never takes another GPU's last VF. */
-	for (size_t i = 0; placing->gpu_count && i < slots->count; i++) {
-		size_t gpu = neediest_gpu(placing, served, &done[i]);
+	/* Where no slot is left to tell of a GPU that cannot be placed, they all do. */
+	const char *doubt = str_or(gpus->doubt, known == slots->count ? gpus->unplaced : NULL);
 
-		served[gpu]++;
-		gpus[i] = placing->gpus[gpu];
-		if (done[i] && bind_nearest(placing, slots->items[i], gpus[i], err) < 0)
+	/* Aligned choices go first, so that a fallback never takes another GPU's last VF. */
+	for (size_t i = 0; i < known; i++) {
+		needs[i] = neediest(placing, &done[i]);
+		needs[i]->from_row++;
+		needs[i]->from_pod++;
+		if (done[i] && bind_nearest(placing, slots->items[i], needs[i], doubt, err) < 0)
 			return err->code;
 	}
 	for (size_t i = 0; i < slots->count; i++) {
-		if (!done[i] && bind_nearest(placing, slots->items[i], gpus[i], err) < 0)
+		if (!done[i] && bind_nearest(placing, slots->items[i], needs[i], doubt, err) < 0)
 			return err->code;
 	}
 	return 0;
 }
 
 /* Every working PF of the GPU's rails, or if there is none the nearest other. */
-static int share_with(struct placing *placing, const struct gpu *gpu, struct error *err)
+static int share_with(struct placing *placing, const struct need *need, struct error *err)
 {
 	const struct pool *pool = placing->job->pool;
+	const char *doubt = placing->job->gpus.doubt;
 	const size_t before = placing->row->function_count;
 
 	for_each(member, pool->members, pool->member_count) {
-		if (member->fault == FAULT_NONE && rail_serves(member->rail, gpu) &&
-		    bind_member(placing, NULL, member, gpu, err) < 0)
+		if (member->fault == FAULT_NONE && rail_serves(member->rail, need->gpu) &&
+		    bind_member(placing, NULL, member, need->gpu, doubt, err) < 0)
 			return err->code;
 	}
-	return placing->row->function_count > before ? 0 : bind_nearest(placing, NULL, gpu, err);
+	return placing->row->function_count > before
+		       ? 0
+		       : bind_nearest(placing, NULL, need, doubt, err);
 }
 
-/* A share gives the PFs of every GPU, or with no GPU every PF. */
+/* A share gives the PFs of every GPU, and all the others too unless every GPU is known. */
 static int place_share(struct placing *placing, struct error *err)
 {
 	const struct pool *pool = placing->job->pool;
+	const char *unplaced = placing->job->gpus.unplaced;
 
-	for (size_t i = 0; i < placing->gpu_count; i++) {
-		if (share_with(placing, placing->gpus[i], err) < 0)
+	for_each(need, placing->needs, placing->need_count) {
+		if (share_with(placing, need, err) < 0)
 			return err->code;
 	}
-	for (size_t i = 0; !placing->gpu_count && i < pool->member_count; i++)
-		record(placing, NULL, &pool->members[i], NULL,
-		       str_or(placing->unplaced, NOTE_NO_GPU));
+	for_each(member, pool->members, pool->member_count) {
+		if ((unplaced || !placing->need_count) &&
+		    !allocation_function(placing->row, member->id))
+			record(placing, NULL, member, NULL, str_or(unplaced, NOTE_NO_GPU));
+	}
 	return 0;
 }
 
@@ -333,6 +362,7 @@ int pool_place(const struct placement *placement, struct allocation *row, struct
 {
 	scoped(arena) struct arena arena = { 0 };
 	struct placing placing = { .job = placement, .row = row, .arena = &arena };
+	const char *unknown = str_or(placement->gpus.unplaced, placement->gpus.doubt);
 	size_t before = row->function_count;
 	struct strings unbound = { 0 };
 
@@ -342,11 +372,9 @@ int pool_place(const struct placement *placement, struct allocation *row, struct
 	}
 	if (!unbound.count)
 		return 0;
-	find_gpus(&placing);
-	if (placing.unplaced && placement->pool->config->strict)
-		return error_set(err, -EAGAIN, "%s, and %s is \"strict\"", placing.unplaced,
-				 row->resource);
-	find_taken(&placing);
+	if (unknown && is_strict(&placing))
+		return refuse_strictly(&placing, unknown, "", err);
+	survey(&placing);
 
 	int rc = allocation_is_exclusive(row) ? place_functions(&placing, &unbound, err)
 					      : place_share(&placing, err);

@@ -1,23 +1,21 @@
 /* Chooses the functions behind a container's slots, once its GPUs are known. */
 #pragma once
 
-#include "pkg/common/assignments.h"
-#include "pkg/daemon/model/pools/pools.h"
+#include "pkg/daemon/model/pools/gpu_set.h"
 
 #define NOTE_NO_GPU "the container has no GPU that could be placed"
 
 struct placement {
 	const struct pool *pool;
-	const struct pools *pools;
-	const struct inventory *inventory;
 	const struct rails *rails;
 	const struct allocations *allocations;
-	const struct assignments *report; /* says which GPUs the container has */
+	struct gpu_set gpus;
+	bool strict; /* whatever the pool says */
 };
 
 /*
  * Binds each of the row's slots that is not yet bound, or none. -EAGAIN means that nothing is free
- * now, or, in a strict pool, nothing on a rail that is known to be the GPU's.
+ * now, or, if it is strict, nothing on a rail that is known to be the GPU's.
  */
 int pool_place(const struct placement *placement, struct allocation *row, struct error *err);
 
