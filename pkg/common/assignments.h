@@ -26,10 +26,20 @@ struct assignment {
 	struct map id_positions;
 };
 
+/* A container names a DRA claim. PodResources shows that before any driver has prepared it. */
+struct claim_use {
+	const char *pod_namespace;
+	const char *pod_name;
+	const char *container;
+	const char *claim;
+};
+
 struct assignments {
 	struct arena arena;
 	struct assignment *items;
 	size_t count;
+	struct claim_use *claim_uses;
+	size_t claim_use_count;
 	struct map positions;    /* of the items, by container and resource */
 	int64_t asked_ms;        /* nothing that happened later is certain to show */
 	struct error list_error; /* code is 0 if PodResources answered, -ENOENT with no socket */

@@ -22,7 +22,8 @@ struct search {
 	void *context;
 
 	struct pod_devices pod;
-	const char *reading; /* the name of the claim that has been asked for, or NULL for the Pod */
+	const char
+		*reading; /* the name of the claim that has been asked for, or NULL for the Pod */
 	bool has_read_pod;
 	int64_t began_ms;
 	struct timer deadline;

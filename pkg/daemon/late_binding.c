@@ -99,7 +99,8 @@ static int bind_row(struct daemon *daemon, struct allocation *row, const struct 
 	if (allocation_is_bound(row))
 		return 0;
 	allocations_inherit(&daemon->allocations, row);
-	if ((report && !allocation_is_bound(row) && place_as_reported(daemon, row, report, err) < 0) ||
+	if ((report && !allocation_is_bound(row) &&
+	     place_as_reported(daemon, row, report, err) < 0) ||
 	    persist_binding(daemon, err) < 0) {
 		/* The save may have stored this row before it failed on another. */
 		row->unsaved |= row->function_count != before;

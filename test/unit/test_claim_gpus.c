@@ -10,16 +10,19 @@
 #include "test/unit/world.h"
 
 #define POOL "x.io/vf"
-#define CONFIG "{\"pools\": [{\"resourceName\": \"" POOL "\", \"mode\": \"sriov\", " \
-	       "\"allocation\": \"gpu\"}]}"
+#define CONFIG                                                                                     \
+	"{\"pools\": [{\"resourceName\": \"" POOL "\", \"mode\": \"sriov\", "                      \
+	"\"allocation\": \"gpu\"}]}"
 
-#define GPU(request, device) "{'driver': 'gpu.nvidia.com', 'request': '" request "', 'device': '" device "'}"
+#define GPU(request, device)                                                                       \
+	"{'driver': 'gpu.nvidia.com', 'request': '" request "', 'device': '" device "'}"
 #define NIC(request) "{'driver': 'rdma.internal', 'request': '" request "', 'device': 'slot-0'}"
 #define CLAIM(results)                                                                             \
 	"{'metadata': {'namespace': 'ns', 'name': 'ours'}, 'status': {"                            \
 	"'reservedFor': [{'name': 'pod', 'uid': 'u'}],"                                            \
 	"'allocation': {'devices': {'results': [" results "]}}}}"
-#define DEVICE(name, key, value) "{'name': '" name "', 'attributes': {'" key "': {'string': '" value "'}}}"
+#define DEVICE(name, key, value)                                                                   \
+	"{'name': '" name "', 'attributes': {'" key "': {'string': '" value "'}}}"
 #define SLICE(pool, generation, devices)                                                           \
 	"{'spec': {'driver': 'gpu.nvidia.com', 'devices': [" devices "],"                          \
 	"'pool': {'name': '" pool "', 'generation': " #generation "}}}"
@@ -148,16 +151,27 @@ static void a_slice_says_which_gpu_a_name_is(void **state)
 		{ "{}", "1" },
 		{ "{'a': " SLICE("n", 1, DEVICE("gpu-1", BUS_ID, "00000000:31:00.0")) "}", "3" },
 		{ "{'a': " SLICE("n", 1, DEVICE("gpu-1", "uuid", "GPU-2")) "}", "2" },
-		{ "{'a': " SLICE("n", 1, DEVICE("gpu-1", "gpu.nvidia.com/uuid", "GPU-4")) "}", "4" },
+		{ "{'a': " SLICE("n", 1, DEVICE("gpu-1", "gpu.nvidia.com/uuid", "GPU-4")) "}",
+		  "4" },
 		{ "{'a': " SLICE("n", 1, DEVICE("gpu-1", "parentUUID", "GPU-3")) "}", "3" },
 		{ "{'a': " SLICE("n", 1, DEVICE("gpu-1", "uuid", "MIG-7")) "}", "1" },
 		{ "{'a': " SLICE("n", 1, DEVICE("gpu-1", BUS_ID, "2")) "}", "1" },
 		{ "{'a': " SLICE("n", 1, DEVICE("gpu-1", BUS_ID, "0000:99:00.0")) "}", "?" },
 		{ "{'a': " SLICE("n", 1, DEVICE("gpu-1", "uuid", "GPU-9")) "}", "?" },
-		{ "{'a': " SLICE("n", 2, DEVICE("gpu-1", "uuid", "GPU-2")) ","
-		  " 'b': " SLICE("n", 1, DEVICE("gpu-1", "uuid", "GPU-3")) "}", "2" },
-		{ "{'a': " SLICE("n", 1, DEVICE("gpu-1", "uuid", "GPU-2")) ","
-		  " 'b': " SLICE("m", 1, DEVICE("gpu-1", "uuid", "GPU-3")) "}", "1" },
+		{ "{'a': " SLICE("n", 2,
+				 DEVICE("gpu-1", "uuid", "GPU-2")) ","
+								   " 'b': " SLICE(
+									   "n", 1,
+									   DEVICE("gpu-1", "uuid",
+										  "GPU-3")) "}",
+		  "2" },
+		{ "{'a': " SLICE("n", 1,
+				 DEVICE("gpu-1", "uuid", "GPU-2")) ","
+								   " 'b': " SLICE(
+									   "m", 1,
+									   DEVICE("gpu-1", "uuid",
+										  "GPU-3")) "}",
+		  "1" },
 	};
 	struct scene *scene = *state;
 
@@ -205,7 +219,8 @@ static void prepare_split_claim(struct scene *scene)
 {
 	show_use(scene, "pod", "a", "ours");
 	show_use(scene, "pod", "b", "ours");
-	prepare(scene, CLAIM(GPU("g1", "gpu-2") "," GPU("g2/big", "gpu-4") "," NIC("n1") "," NIC("n2/any")));
+	prepare(scene, CLAIM(GPU("g1", "gpu-2") "," GPU("g2/big",
+							"gpu-4") "," NIC("n1") "," NIC("n2/any")));
 	assert_string_equal(pod_devices_split_claim(&scene->pod), "ours");
 }
 
@@ -213,7 +228,8 @@ static void the_pods_spec_divides_a_claim(void **state)
 {
 	struct scene *scene = *state;
 	scoped(json) json_t *pod = parse(
-		"{'status': {'resourceClaimStatuses': [{'name': 'c', 'resourceClaimName': 'ours'}]},"
+		"{'status': {'resourceClaimStatuses': [{'name': 'c', 'resourceClaimName': "
+		"'ours'}]},"
 		" 'spec': {'resourceClaims': [{'name': 'c'}], 'containers': ["
 		"  {'name': 'a', 'resources': {'claims': [{'name': 'c', 'request': 'g2'},"
 		"                                         {'name': 'c', 'request': 'n1'}]}},"
@@ -229,11 +245,11 @@ static void the_pods_spec_divides_a_claim(void **state)
 static void the_pods_status_divides_the_claim_of_extended_resources(void **state)
 {
 	struct scene *scene = *state;
-	scoped(json) json_t *pod = parse(
-		"{'status': {'extendedResourceClaimStatus': {'resourceClaimName': 'ours',"
-		" 'requestMappings': [{'containerName': 'a', 'requestName': 'n1'},"
-		"                     {'containerName': 'a', 'requestName': 'g2'},"
-		"                     {'containerName': 'b', 'requestName': 'g1'}]}}}");
+	scoped(json) json_t *pod =
+		parse("{'status': {'extendedResourceClaimStatus': {'resourceClaimName': 'ours',"
+		      " 'requestMappings': [{'containerName': 'a', 'requestName': 'n1'},"
+		      "                     {'containerName': 'a', 'requestName': 'g2'},"
+		      "                     {'containerName': 'b', 'requestName': 'g1'}]}}}");
 
 	prepare_split_claim(scene);
 	pod_devices_read_spec(&scene->pod, pod);

@@ -157,8 +157,9 @@ static void note_claimed(struct tally *tally, const char *driver, const char *de
 	if (gpu || !strcasestr(driver, "gpu"))
 		return;
 
-	const char *why = arena_printf(
-		arena, "device %s of the DRA driver %s is none of this node's GPUs", device, driver);
+	const char *why =
+		arena_printf(arena, "device %s of the DRA driver %s is none of this node's GPUs",
+			     device, driver);
 
 	if (!strings_have(&tally->unplaced, why))
 		strings_add(arena, &tally->unplaced, why);
@@ -169,7 +170,8 @@ static struct gpu_set set_of(const struct tally *tally, size_t containers)
 {
 	const struct inventory *inventory = tally->lookup->inventory;
 	struct gpu_set set = { .unplaced_count = tally->unplaced.count,
-			       .unplaced = tally->unplaced.count ? tally->unplaced.items[0] : NULL };
+			       .unplaced =
+				       tally->unplaced.count ? tally->unplaced.items[0] : NULL };
 
 	for (size_t users = containers; users; users--) {
 		for (size_t i = 0; i < inventory->gpu_count; i++) {

@@ -15,7 +15,7 @@ struct reach {
 	size_t farness; /* 0 on a GPU's own rails, which take turns however near each is */
 };
 
-/* The members of one PF, which are all alike to a GPU. */
+/* The strands that begin on one PF, which are all alike to a GPU. */
 struct lane {
 	const struct member *sample;
 	const struct member **free;
@@ -85,22 +85,26 @@ static bool is_same_pods_claim(const struct allocation *row, const struct alloca
 	       str_eq(row->pod_uid, other->pod_uid);
 }
 
-/* Returns false if nobody has the member. */
-static bool note_holder(struct placing *placing, struct lane *lane, const struct member *member)
+static bool is_taken(const struct allocations *table, const struct member *first)
 {
-	const struct allocations *table = placing->job->allocations;
-	const struct allocation *holder = allocations_holder(table, member->id);
+	for_each(member, first, strand_size(first)) {
+		if (allocations_holder(table, member->id) ||
+		    strings_have(&table->attached, member->id))
+			return true;
+	}
+	return false;
+}
 
-	if (!holder)
-		return strings_have(&table->attached, member->id);
-
+static void note_if_mine(struct placing *placing, struct lane *lane, const struct member *member)
+{
+	const struct allocation *holder = allocations_holder(placing->job->allocations, member->id);
 	const struct held_function *held = allocation_function(placing->row, member->id);
 	const bool is_rows = held;
 
-	if (!held && is_same_pods_claim(placing->row, holder))
+	if (!held && holder && is_same_pods_claim(placing->row, holder))
 		held = allocation_function(holder, member->id);
 	if (!held)
-		return true;
+		return;
 	lane->mine++;
 	for_each(need, placing->needs, placing->need_count) {
 		const bool serves = str_eq(need->gpu->pci_address, held->gpu);
@@ -108,7 +112,6 @@ static bool note_holder(struct placing *placing, struct lane *lane, const struct
 		need->from_pod += serves;
 		need->from_row += serves && is_rows;
 	}
-	return true;
 }
 
 static void survey(struct placing *placing)
@@ -119,12 +122,17 @@ static void survey(struct placing *placing)
 	for_each(gpu, gpus->items, gpus->count)
 		arena_push(placing->arena, placing->needs, placing->need_count)->gpu = *gpu;
 	for_each(member, pool->members, pool->member_count) {
+		if (!member_leads(member))
+			continue;
+
 		struct lane *lane = lane_of(placing, member);
 
-		if (pool_is_exclusive(pool) && note_holder(placing, lane, member))
+		if (pool_is_exclusive(pool) && is_taken(placing->job->allocations, member)) {
 			lane->taken++;
-		else if (member->fault == FAULT_NONE)
+			note_if_mine(placing, lane, member);
+		} else if (!strand_culprit(member)) {
 			*arena_push(placing->arena, lane->free, lane->free_count) = member;
+		}
 	}
 }
 
@@ -167,11 +175,14 @@ static const char *state_of(const struct pool *pool, const struct rail *rail)
 	const char *state = "is not in the pool";
 
 	for_each(member, pool->members, pool->member_count) {
-		if (member->rail != rail)
+		if (member->rail != rail || !member_leads(member))
 			continue;
-		if (member->fault == FAULT_NONE)
+
+		const struct member *culprit = strand_culprit(member);
+
+		if (!culprit)
 			return "is full";
-		state = member->fault == FAULT_RESIZING ? "is being resized" : "is down";
+		state = culprit->fault == FAULT_RESIZING ? "is being resized" : "is down";
 	}
 	return state;
 }
@@ -212,15 +223,16 @@ static bool is_strict(const struct placing *placing)
 	return placing->job->strict || placing->job->pool->config->strict;
 }
 
-static void record(struct placing *placing, const char *slot, const struct member *member,
+static void record(struct placing *placing, const char *slot, const struct member *first,
 		   const struct gpu *gpu, const char *note)
 {
-	allocation_add_function(placing->row,
-				&(const struct held_function){ .id = member->id,
-							       .unit = slot,
-							       .wants_rdma = true,
-							       .gpu = gpu ? gpu->pci_address : NULL,
-							       .note = note });
+	for_each(member, first, strand_size(first))
+		allocation_add_function(placing->row, &(const struct held_function){
+							      .id = member->id,
+							      .unit = slot,
+							      .wants_rdma = true,
+							      .gpu = gpu ? gpu->pci_address : NULL,
+							      .note = note });
 }
 
 /* member is NULL if nothing is free. doubt is the note of a binding that has no other. */
@@ -274,9 +286,10 @@ static struct need *neediest(const struct placing *placing, bool *aligned)
 		struct candidate candidate = best_for(placing, need);
 		const bool off_rail = !candidate.lane || candidate.cost[0] == FIT_OTHER;
 		const size_t on_that_rail = candidate.cost[2];
-		const size_t cost[] = { need->from_row > 0, need->from_pod > 0,
-					off_rail || on_that_rail, need->from_pod,
-					off_rail, on_that_rail };
+		const size_t cost[] = {
+			need->from_row > 0, need->from_pod > 0, off_rail || on_that_rail,
+			need->from_pod,     off_rail,           on_that_rail
+		};
 
 		if (is_cheaper(cost, best_cost, ARRAY_SIZE(cost))) {
 			memcpy(best_cost, cost, sizeof(cost));
@@ -293,7 +306,8 @@ static size_t slots_for_known(const struct gpu_set *gpus, size_t slots)
 	if (!gpus->count)
 		return 0;
 
-	const size_t left_over = slots * gpus->unplaced_count / (gpus->count + gpus->unplaced_count);
+	const size_t left_over =
+		slots * gpus->unplaced_count / (gpus->count + gpus->unplaced_count);
 
 	return MAX(slots - left_over, MIN(slots, gpus->count));
 }
@@ -331,7 +345,8 @@ static int share_with(struct placing *placing, const struct need *need, struct e
 	const size_t before = placing->row->function_count;
 
 	for_each(member, pool->members, pool->member_count) {
-		if (member->fault == FAULT_NONE && rail_serves(member->rail, need->gpu) &&
+		if (member_leads(member) && !strand_culprit(member) &&
+		    rail_serves(member->rail, need->gpu) &&
 		    bind_member(placing, NULL, member, need->gpu, doubt, err) < 0)
 			return err->code;
 	}
@@ -351,7 +366,7 @@ static int place_share(struct placing *placing, struct error *err)
 			return err->code;
 	}
 	for_each(member, pool->members, pool->member_count) {
-		if ((unplaced || !placing->need_count) &&
+		if ((unplaced || !placing->need_count) && member_leads(member) &&
 		    !allocation_function(placing->row, member->id))
 			record(placing, NULL, member, NULL, str_or(unplaced, NOTE_NO_GPU));
 	}
