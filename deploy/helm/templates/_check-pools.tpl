@@ -177,6 +177,17 @@ for. Different selectors are taken to differ on purpose.
 {{- end -}}
 {{- end -}}
 
+{{/* Takes all the pools. */}}
+{{- define "rdma.checkSlots" -}}
+{{- $slots := 0 -}}
+{{- range . -}}
+  {{- $slots = add $slots (ternary (.rdmaHcaMax | default 63) 0 (eq .mode "shared")) -}}
+{{- end -}}
+{{- if gt $slots 100000 -}}
+  {{- fail (printf "pools: the shared pools have %d slots together, and the limit is 100000; lower their rdmaHcaMax" $slots) -}}
+{{- end -}}
+{{- end -}}
+
 {{/* (list values pool) */}}
 {{- define "rdma.checkRailsExist" -}}
 {{- $pool := last . -}}

@@ -35,6 +35,7 @@ As JSON, worked out once:
   {{- if not $model.pools -}}
     {{- fail "pools: each is optional and needs a rail that is not listed" -}}
   {{- end -}}
+  {{- include "rdma.checkSlots" $model.pools -}}
   {{- include "rdma.checkBlocksApart" $model.blocks -}}
   {{- $_ := set . "model" (omit $model "subnets" "blocks" "installed" "planes" | toJson) -}}
 {{- end -}}

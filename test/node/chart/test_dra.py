@@ -5,6 +5,7 @@ import json
 import pytest
 
 from chart import CHART, WITH_MULTUS, Refused, helm, load_all, needs_helm, preset, render
+from chart.cluster import cluster_of
 from chart.values import OWN_IPAM, on_multus, pool
 
 pytestmark = needs_helm
@@ -34,7 +35,9 @@ def test_each_dra_pool_has_a_class_that_selects_it():
     ]
     release = render(**OWN_IPAM, pools=pools)
     selected = {
-        each["metadata"]["name"]: each["spec"]["selectors"][0]["cel"]["expression"].split(" == ")[-1]
+        each["metadata"]["name"]: each["spec"]["selectors"][0]["cel"]["expression"].split(" == ")[
+            -1
+        ]
         for each in release.all("DeviceClass")
     }
     assert selected == {
@@ -94,13 +97,19 @@ def test_the_notes_and_the_test_pod_claim_the_presets_pool():
         (sample, template["metadata"]["name"]),
         (release.one("Pod", hook="test"), "sriovlegacy.nvidia.com"),
     ):
-        assert pod["spec"]["resourceClaims"] == [{"name": "rdma", "resourceClaimTemplateName": name}]
+        assert pod["spec"]["resourceClaims"] == [
+            {"name": "rdma", "resourceClaimTemplateName": name}
+        ]
         assert pod["spec"]["containers"][0]["resources"] == {"claims": [{"name": "rdma"}]}
 
 
 @pytest.mark.parametrize(
     "keys, expected",
-    [({"api": "dra", "allocation": "gpu"}, True), ({"api": "dra"}, False), ({"allocation": "gpu"}, False)],
+    [
+        ({"api": "dra", "allocation": "gpu"}, True),
+        ({"api": "dra"}, False),
+        ({"allocation": "gpu"}, False),
+    ],
 )
 def test_only_late_binding_of_claims_reads_pods(keys, expected):
     rules = render(**OWN_IPAM, pools=[pool(**keys)]).one("ClusterRole")["rules"]
@@ -123,3 +132,11 @@ REFUSALS = {
 def test_refusals(values, pools, message):
     with pytest.raises(Refused, match=message):
         render(**values, pools=pools)
+
+
+def test_a_cluster_without_dra_refuses_the_pool(tmp_path):
+    with cluster_of(tmp_path, ["192.0.2.1"]) as flags:
+        with pytest.raises(
+            Refused, match='nvidia.com/a: "api: dra" needs resource.k8s.io/v1, which'
+        ):
+            render(*flags, **OWN_IPAM, pools=[share("a")])

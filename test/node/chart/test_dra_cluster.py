@@ -45,7 +45,12 @@ def a_slice(name, node, driver=DRIVER, devices=(), **metadata):
 
 
 def entry(driver, interface="rdma0"):
-    return {"driver": driver, "pool": "p", "device": "d", "networkData": {"interfaceName": interface}}
+    return {
+        "driver": driver,
+        "pool": "p",
+        "device": "d",
+        "networkData": {"interfaceName": interface},
+    }
 
 
 def add_claim(server, name, *nodes):
@@ -198,7 +203,9 @@ def test_the_verb_that_later_servers_ask_for_is_granted_for_our_driver(server, d
 
 def test_the_server_takes_the_notes_sample_and_the_test_pod(server):
     template, pod = load_all(server.notes.partition("start from:")[2])
-    (test,) = [each for each in load_all(server.helm("get", "hooks", ACCOUNT)) if each["kind"] == "Pod"]
+    (test,) = [
+        each for each in load_all(server.helm("get", "hooks", ACCOUNT)) if each["kind"] == "Pod"
+    ]
     templates = f"{API}/namespaces/{NAMESPACE}/resourceclaimtemplates"
     server.create(f"{templates}?fieldValidation=Strict", template)
     for each in pod, test:

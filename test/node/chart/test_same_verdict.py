@@ -40,7 +40,9 @@ def planes(count=2, **keys):
     return {"rails": [planar_rail("1", count, **keys)]}
 
 
+FULL_POOLS = [pool(f"p{number}", mode="shared", rdmaHcaMax=10000) for number in range(10)]
 GOOD_CONFIGS = [
+    {"pools": FULL_POOLS},
     one_pool(name="example.com/" + 52 * "a", api="dra", mode="shared", rdmaHcaMax=1000),
     planes(4, eswitch="switchdev", bridge={"name": 13 * "b", "datapathType": "netdev"}),
     planes(multiplane="hardware", bridge={"name": 15 * "b", "interfaceType": "doca"}),
@@ -70,6 +72,7 @@ GOOD_CONFIGS = [
     },
 ]
 BAD_CONFIGS = [
+    {"pools": [*FULL_POOLS, pool(mode="shared")]},
     one_pool(api="DevicePlugins"),
     one_pool(name="example.com/" + 53 * "a", api="dra"),
     one_pool(api="dra", mode="shared", rdmaHcaMax=1001),

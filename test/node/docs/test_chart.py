@@ -11,6 +11,7 @@ import tomllib
 import yaml
 
 from chart import CHART, PROJECT, WITH_MULTUS, examples, helm, needs_helm, preset, render
+from chart.values import rail
 from kubelet import DAEMON
 
 pytestmark = needs_helm
@@ -25,6 +26,23 @@ def test_helm_commands(words, monkeypatch):
     # What a new release gets where Helm sees the cluster.
     chosen = "--set=clusterApi.enabled=true,ipam.type=rdma-cni"
     assert "kind: DaemonSet" in helm(*words[1:], chosen, "--dry-run=client")
+
+
+@pytest.mark.parametrize(
+    "page, resource", [("dra", "sriovlegacy_12"), ("spectrum-x", "spectrum-x")]
+)
+def test_a_features_section_about_the_chart(page, resource, monkeypatch):
+    monkeypatch.chdir(PROJECT)
+    text = (PROJECT / f"docs/{page}.md").read_text()
+    section = text.partition("## With the chart")[2].partition("\n## ")[0]
+    blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", section, re.M | re.S))
+    assert "kind: DaemonSet" in helm(*shlex.split(blocks["sh"])[1:], "--dry-run=client")
+    release = render(WITH_MULTUS, **yaml.safe_load(blocks["yaml"]))
+    assert [each["resourceName"] for each in release.networks.values()] == [
+        f"nvidia.com/{resource}"
+    ]
+    for each in release.all("DeviceClass"):
+        assert f"`{each['metadata']['name']}`" in section
 
 
 def test_install_cni_commands(tmp_path):
@@ -51,7 +69,7 @@ def test_every_value_is_documented():
 
 
 def test_every_host_mount_is_justified():
-    pod = render(memlock="unlimited").pod
+    pod = render(memlock="unlimited", rails=[rail(1, "a", bridge={"name": "b"})]).pod
     mounts = {each["name"]: each for each in pod["containers"][0]["volumeMounts"]}
     access = {name: "read" if each.get("readOnly") else "write" for name, each in mounts.items()}
     assert dict(re.findall(r"^\| `(/\S+)` \| (\w+) \|", INSTALL, re.M)) == {
@@ -64,7 +82,7 @@ def test_every_host_mount_is_justified():
 def test_the_table_of_names():
     page = (PROJECT / "docs/naming.md").read_text()
     rows = re.findall(r"^\| `(\S+)` \| `(\S+)` \|.*\| (.*) \|$", page, re.M)
-    assert len(rows) == 7
+    assert len(rows) == 8
     for resource, network, presets in rows:
         for name in presets.replace("`", "").split(", "):
             release = render(WITH_MULTUS if name == "none" else preset(name))
