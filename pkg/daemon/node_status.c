@@ -89,13 +89,13 @@ static uint64_t sign_of_rails(const struct daemon *daemon)
 {
 	uint64_t sign = mix(HASH_START, (uintptr_t)daemon->view->config);
 
-	for_each(rail, daemon->view->rails.items, daemon->view->rails.count) {
+	for_each(plane, daemon->view->rails.planes, daemon->view->rails.plane_count) {
 		const struct rdma_port *port =
-			rail->pf ? function_port(rail->pf, rail->port) : NULL;
+			plane->pf ? function_port(plane->pf, plane->port) : NULL;
 
-		sign = mix(sign, rail_fault(daemon->view, &daemon->health, rail));
+		sign = mix(sign, plane_fault(daemon->view, &daemon->health, plane));
 		sign = mix(sign, port ? port->state : PORT_UNKNOWN);
-		sign = mix(sign, rail->pf ? (uint64_t)rail->pf->num_vfs : 0);
+		sign = mix(sign, plane->pf ? (uint64_t)plane->pf->num_vfs : 0);
 	}
 	return sign;
 }

@@ -12,7 +12,7 @@ static void add_fault(json_t *root, const struct member *member)
 		return;
 
 	const struct function *pf = member->function->pf ? member->function->pf : member->function;
-	int port = member->rail ? member->rail->port : 0;
+	int port = member->plane ? member->plane->port : 0;
 	json_t *entry = NULL;
 	size_t i = 0;
 

@@ -156,7 +156,7 @@ static void the_order_of_a_first_boot_does_not_matter(void **state)
 							      NO_DRIVER } };
 
 	(void)state;
-	assert_string_equal(look(&machine).items[0].pf_address, address(&machine, 0, 1));
+	assert_string_equal(look(&machine).planes[0].pf_address, address(&machine, 0, 1));
 	for (int i = SWITCHES - 1; i >= 0; i--) {
 		for (int condition = DOWN; condition >= UP; condition -= DOWN) {
 			machine.rails[i] = (enum condition)condition;

@@ -11,8 +11,8 @@ void leaves_follow(struct lldp *lldp, const struct view *view);
 /* Gives the listener the switches of the status that an earlier run wrote. */
 void leaves_recall(struct lldp *lldp, const json_t *status);
 
-/* Adds "leaf", and for the other ports of a bond "bondLeaves", to a rail of the status. */
-void leaves_describe(const struct lldp *lldp, const struct view *view, const struct rail *rail,
+/* Adds "leaf", and for the other ports of a bond "bondLeaves", to a plane of the status. */
+void leaves_describe(const struct lldp *lldp, const struct view *view, const struct plane *plane,
 		     json_t *entry);
 
 /*

@@ -52,10 +52,12 @@ static void add(struct facts *facts, const json_t *about, struct fact fact)
 	*arena_push(facts->arena, facts->items, facts->count) = fact;
 }
 
-/* A fact about the Node that is no news itself, but that a good one can replace. */
-static void add_silent(struct facts *facts, const char *reason, const char *subject)
+/* A fact that is no news itself, but that a good one can replace. */
+static void add_silent(struct facts *facts, const json_t *about, const char *reason,
+		       const char *subject)
 {
-	json_put_flag(facts->keys, key_of(facts->arena, NULL, reason, subject), true);
+	json_put_flag(facts->keys,
+		      key_of(facts->arena, json_text_at(about, "podUID"), reason, subject), true);
 }
 
 static struct fact bad(const char *reason, const char *subject, const char *message)
@@ -69,41 +71,68 @@ static struct fact good(const char *reason, const char *replaces, const char *su
 	return (struct fact){ { .reason = reason, .message = message }, subject, replaces };
 }
 
-static void add_health(struct facts *facts, const json_t *about, const json_t *rail)
+/* The subject follows the lost planes, so that the loss of another is news. */
+static const char *degradation_of(const json_t *rail, struct arena *arena)
 {
-	const char *name = json_text_at(rail, "name");
+	const char *subject = json_text_at(rail, "name");
+	const json_t *plane = NULL;
 
-	if (name && json_flag_at(rail, "healthy"))
-		add(facts, about,
-		    good("RailUp", "RailDown", name,
-			 arena_printf(facts->arena, "rail %s is healthy again", name)));
-	else
-		add(facts, about, bad("RailDown", name, json_text_at(rail, "message")));
+	for (size_t i = 0; (plane = status_plane(rail, i)); i++) {
+		if (!json_flag_at(plane, "healthy"))
+			subject = arena_printf(arena, "%s %zu", subject, i);
+	}
+	return subject;
 }
 
-static void add_vf_count(struct facts *facts, const json_t *rail)
+static void add_health(struct facts *facts, const json_t *about, const json_t *rail)
 {
-	const char *name = json_text_at(rail, "name"), *why = json_text_at(rail, "vfsReason");
-	const long long wanted = json_int_at(rail, "vfsWanted", 0);
+	const char *name = json_text_at(rail, "name"), *message = json_text_at(rail, "message");
+	const bool degraded = json_flag_at(rail, "degraded");
 
-	if (!name || !wanted)
+	if (!name)
+		return;
+	if (json_flag_at(rail, "healthy") && !degraded)
+		return add(facts, about,
+			   good("RailUp", "RailUnwell", name,
+				arena_printf(facts->arena, "rail %s is healthy again", name)));
+	add(facts, about,
+	    degraded ? bad("RailDegraded", degradation_of(rail, facts->arena), message)
+		     : bad("RailDown", name, message));
+	add_silent(facts, about, "RailUnwell", name);
+}
+
+static void add_vf_count(struct facts *facts, const char *title, const json_t *plane)
+{
+	const char *why = json_text_at(plane, "vfsReason");
+	const long long wanted = json_int_at(plane, "vfsWanted", 0);
+
+	if (!wanted)
 		return;
 
-	const char *subject = arena_printf(facts->arena, "%s %lld", name, wanted);
+	const char *subject = arena_printf(facts->arena, "%s %lld", title, wanted);
 
 	if (why)
 		add(facts, NULL,
 		    bad("NumVfsPending", subject,
-			arena_printf(facts->arena, "rail %s is to have %lld VFs: %s", name, wanted,
+			arena_printf(facts->arena, "%s is to have %lld VFs: %s", title, wanted,
 				     why)));
-	else if (wanted == json_int_at(rail, "vfs", 0))
+	else if (wanted == json_int_at(plane, "vfs", 0))
 		add(facts, NULL,
 		    good("NumVfsApplied", "NumVfsUnmet", subject,
-			 arena_printf(facts->arena, "rail %s has %lld VFs", name, wanted)));
+			 arena_printf(facts->arena, "%s has %lld VFs", title, wanted)));
 
-	/* While its VFs are being made, a rail has none, and nothing is in the way. */
-	if (wanted != json_int_at(rail, "vfs", wanted))
-		add_silent(facts, "NumVfsUnmet", subject);
+	/* While its VFs are being made, a PF has none, and nothing is in the way. */
+	if (wanted != json_int_at(plane, "vfs", wanted))
+		add_silent(facts, NULL, "NumVfsUnmet", subject);
+}
+
+static void add_planes(struct facts *facts, const json_t *rail)
+{
+	const char *name = json_text_at(rail, "name");
+	const json_t *plane = NULL;
+
+	for (size_t i = 0; name && (plane = status_plane(rail, i)); i++)
+		add_vf_count(facts, status_plane_title(rail, i, facts->arena), plane);
 }
 
 static void add_allocation(struct facts *facts, const json_t *status, const json_t *entry)
@@ -143,7 +172,7 @@ static void add_problems(struct facts *facts, const json_t *status)
 		add(facts, problem, fact);
 	}
 	if (refused)
-		add_silent(facts, REASON_CONFIG_REFUSED, "any");
+		add_silent(facts, NULL, REASON_CONFIG_REFUSED, "any");
 	else
 		add(facts, NULL,
 		    good("ConfigAccepted", REASON_CONFIG_REFUSED, "any", "the config is in force"));
@@ -157,7 +186,7 @@ static struct facts facts_of(const json_t *status, struct arena *arena)
 
 	json_array_foreach(json_object_get(status, "rails"), i, entry) {
 		add_health(&facts, NULL, entry);
-		add_vf_count(&facts, entry);
+		add_planes(&facts, entry);
 	}
 	add_problems(&facts, status);
 	json_array_foreach(json_object_get(status, "allocations"), i, entry)

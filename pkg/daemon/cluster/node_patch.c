@@ -8,15 +8,21 @@ static json_t *new_labels(const json_t *status)
 {
 	scoped(arena) struct arena arena = { 0 };
 	const json_t *rails = json_object_get(status, "rails"), *rail = NULL;
-	size_t i = 0, healthy = 0;
+	size_t i = 0, healthy = 0, degraded = 0;
+	bool has_planes = false;
 
-	json_array_foreach(rails, i, rail)
+	json_array_foreach(rails, i, rail) {
 		healthy += json_flag_at(rail, "healthy");
+		degraded += json_flag_at(rail, "degraded");
+		has_planes |= json_object_get(rail, "planes") != NULL;
+	}
 
 	const char *const labels[][2] = {
 		{ API_DOMAIN "/link-type", json_text_at(status, "linkType") },
 		{ API_DOMAIN "/rails", arena_printf(&arena, "%zu", json_array_size(rails)) },
 		{ API_DOMAIN "/rails-healthy", arena_printf(&arena, "%zu", healthy) },
+		{ API_DOMAIN "/rails-degraded",
+		  has_planes ? arena_printf(&arena, "%zu", degraded) : NULL },
 		{ API_DOMAIN "/ready", json_flag_at(status, "ready") ? "true" : "false" },
 		{ API_DOMAIN "/gpudirect", json_text_at(status, "gpudirect") },
 		{ API_DOMAIN "/leaf-group", json_text_at(status, "leafGroup") },

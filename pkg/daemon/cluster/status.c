@@ -16,32 +16,34 @@ const json_t *status_rail(const json_t *status, const char *name)
 	return NULL;
 }
 
-static void describe_pf(const struct view *view, const struct rail *rail, struct arena *arena,
+static void describe_pf(const struct view *view, const struct plane *plane, struct arena *arena,
 			json_t *entry)
 {
-	const struct netdev *netdev = function_netdev(rail->pf, rail->port);
-	const struct rdma_device *device = function_main_device(rail->pf);
-	const struct rdma_port *port = function_port(rail->pf, rail->port);
+	const struct netdev *netdev = function_netdev(plane->pf, plane->port);
+	const struct rdma_device *device = function_main_device(plane->pf);
+	const struct rdma_port *port = function_port(plane->pf, plane->port);
 
 	json_put_text(entry, "netdev", netdev ? netdev->name : NULL);
 	json_put_text(entry, "rdmaDevice", device ? device->name : NULL);
 	if (port && port->rate_mbps)
 		json_put_int(entry, "rateMbps", port->rate_mbps);
-	json_put_int(entry, "vfs", rail->pf->num_vfs);
+	json_put_int(entry, "vfs", plane->pf->num_vfs);
 	json_put_brief(entry, "vfsReason",
-		       plane_vfs_obstacle(view->inventory, rail->planes, arena));
+		       plane->switching.stage ? plane->switching.cause
+					      : plane_vfs_obstacle(view->inventory, plane, arena));
 }
 
 /* A rail whose driver is gone keeps the link type that it had. */
 static const char *link_type_of(const struct status_inputs *in, const struct rail *rail)
 {
-	const struct rdma_port *port = rail->pf ? function_port(rail->pf, rail->port) : NULL;
+	const struct plane *plane = rail_first_present(rail);
+	const struct rdma_port *port = plane->pf ? function_port(plane->pf, plane->port) : NULL;
 	const char *before = json_text_at(status_rail(in->previous, rail->name), "linkType");
 
 	if (port && port->link_type != LINK_UNKNOWN)
 		return link_type_name(port->link_type);
-	if (rail->pf && rail->pf->link_type != LINK_UNKNOWN)
-		return link_type_name(rail->pf->link_type);
+	if (plane->pf && plane->pf->link_type != LINK_UNKNOWN)
+		return link_type_name(plane->pf->link_type);
 	for (enum link_type type = LINK_ETHER; type <= LINK_INFINIBAND; type++) {
 		if (str_eq(before, link_type_name(type)))
 			return link_type_name(type);
@@ -49,30 +51,50 @@ static const char *link_type_of(const struct status_inputs *in, const struct rai
 	return NULL;
 }
 
+static void put_health(json_t *entry, enum fault fault)
+{
+	json_object_set_new(entry, "healthy", json_boolean(fault == FAULT_NONE));
+	json_put_text(entry, "reason", fault == FAULT_NONE ? NULL : fault_name(fault));
+}
+
+static void describe_plane(const struct status_inputs *in, const struct plane *plane,
+			   struct arena *arena, json_t *entry)
+{
+	json_put_text(entry, "pf", plane->pf_address);
+	put_health(entry, plane_fault(in->view, in->health, plane));
+	if (plane->setup && plane->setup->num_vfs)
+		json_put_int(entry, "vfsWanted", plane->setup->num_vfs);
+	if (plane->pf)
+		describe_pf(in->view, plane, arena, entry);
+	leaves_describe(in->lldp, in->view, plane, entry);
+}
+
 static void describe_rail(const struct status_inputs *in, const struct rail *rail, json_t *entry)
 {
 	scoped(arena) struct arena arena = { 0 };
-	const enum fault fault = rail_fault(in->view, in->health, rail);
-	const char *pf = rail->pf_address ? arena_printf(&arena, " (%s)", rail->pf_address) : "";
+	const struct rail_health health = rail_health(rail, in->health, in->view->inventory);
 
 	json_put_text(entry, "name", rail->name);
-	json_put_text(entry, "pf", rail->pf_address);
 	json_put_text(entry, "linkType", link_type_of(in, rail));
-	json_object_set_new(entry, "healthy", json_boolean(fault == FAULT_NONE));
-	if (fault != FAULT_NONE) {
-		json_put_text(entry, "reason", fault_name(fault));
-		json_put_text(
-			entry, "message",
-			arena_printf(&arena, "rail %s%s %s", rail->name, pf, fault_text(fault)));
+	json_put_text(entry, "message",
+		      rail_trouble(rail, in->health, in->view->inventory, &arena));
+	if (!rail_has_planes(rail))
+		return describe_plane(in, rail->planes, &arena, entry);
+	put_health(entry, health.fault);
+	json_object_set_new(entry, "degraded", json_boolean(health.degraded));
+	json_put_text(entry, "multiplane",
+		      rail->setup ? multiplane_name(rail->setup->multiplane) : NULL);
+	for_each(plane, rail->planes, rail->plane_count) {
+		json_t *own = json_append_object(entry, "planes");
+
+		json_put_int(own, "plane", plane->number);
+		describe_plane(in, plane, &arena, own);
 	}
-	if (rail->setup && rail->setup->num_vfs)
-		json_put_int(entry, "vfsWanted", rail->setup->num_vfs);
-	if (rail->pf)
-		describe_pf(in->view, rail, &arena, entry);
-	leaves_describe(in->lldp, in->view, rail, entry);
 }
 
-static void judge_readiness(const struct view *view, const struct text *faults, json_t *status)
+/* losses are those of rails that still serve pods. */
+static void judge_readiness(const struct view *view, const struct text *faults,
+			    const struct text *losses, json_t *status)
 {
 	const char *reason = "RailsHealthy", *message = "every rail is healthy";
 	const bool ready = view->rails.count && !faults->len && !view->cannot_record;
@@ -86,6 +108,9 @@ static void judge_readiness(const struct view *view, const struct text *faults, 
 	} else if (view->cannot_record) {
 		reason = "StateUnwritable";
 		message = "all devices are withdrawn, because no allocation can be recorded";
+	} else if (losses->len) {
+		reason = "RailDegraded";
+		message = text_str(losses);
 	}
 	json_object_set_new(status, "ready", json_boolean(ready));
 	json_put_text(status, "reason", reason);
@@ -96,6 +121,7 @@ static void describe_rails(const struct status_inputs *in, json_t *status)
 {
 	scoped(arena) struct arena arena = { 0 };
 	scoped(text) struct text faults = { 0 };
+	scoped(text) struct text losses = { 0 };
 	const struct rails *rails = &in->view->rails;
 	const char *link_type = NULL;
 	size_t healthy = 0;
@@ -107,10 +133,10 @@ static void describe_rails(const struct status_inputs *in, json_t *status)
 
 		const char *type = json_text_at(entry, "linkType");
 
-		if (json_flag_at(entry, "healthy"))
-			healthy++;
-		else
-			text_join(&faults, "; ", json_text_at(entry, "message"));
+		healthy += json_flag_at(entry, "healthy");
+		if (json_text_at(entry, "message"))
+			text_join(json_flag_at(entry, "healthy") ? &losses : &faults, "; ",
+				  json_text_at(entry, "message"));
 		if (type)
 			link_type = !link_type || str_eq(link_type, type) ? type : "mixed";
 	}
@@ -118,7 +144,7 @@ static void describe_rails(const struct status_inputs *in, json_t *status)
 		      arena_printf(&arena, "%zu/%zu", healthy, rails->count));
 	json_put_text(status, "linkType", link_type);
 	json_put_text(status, "leafGroup", leaves_group(json_object_get(status, "rails"), &arena));
-	judge_readiness(in->view, &faults, status);
+	judge_readiness(in->view, &faults, &losses, status);
 }
 
 struct tally {
@@ -224,6 +250,8 @@ static void describe_holding(const struct holding *holding, const json_t *notes,
 	json_put_text(entry, "resource", holding->resource);
 	json_put_text(entry, "function", holding->function);
 	json_put_text(entry, "rail", holding->rail);
+	if (plane_is_told(holding->plane))
+		json_put_int(entry, "plane", holding->plane->number);
 	json_put_text(entry, "interface", holding->interface);
 	for_each(address, holding->addresses, holding->address_count)
 		strings_add(arena, &addresses, arena_strdup(arena, ip_cidr(address).text));

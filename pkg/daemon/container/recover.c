@@ -13,7 +13,63 @@
 struct search {
 	const struct recovery *in;
 	const struct allocations *table;
+	const struct assignments *report;
+	struct arena arena;
+	struct rails rails; /* the config's own, once plane_of has been asked */
+	bool has_rails;
 };
+
+/* NULL unless units have several functions on the function's rail. No view need exist yet. */
+static const struct plane *plane_of(struct search *search, const struct function *function)
+{
+	const struct rail_inputs inputs = { .inventory = search->in->inventory,
+					    .config = search->in->config };
+	struct error ignored;
+
+	if (!function || !inputs.config->rails_listed)
+		return NULL;
+	if (!search->has_rails)
+		rails_compute(&inputs, &search->arena, &search->rails, &ignored);
+	search->has_rails = true;
+
+	const struct plane *plane = rails_plane_of(&search->rails, function);
+
+	return plane_is_told(plane) ? plane : NULL;
+}
+
+static bool is_anothers(const struct search *search, const char *id)
+{
+	const struct allocation *holder = allocations_holder(search->table, id);
+
+	for_each(assignment, search->report->items, search->report->count) {
+		if (strings_have(&assignment->ids, id))
+			return true;
+	}
+	return holder && !allocation_is_released(holder);
+}
+
+/* Adds the rest of the strand of the draft's function at that place. A note that exists decides. */
+static void add_partners(struct search *search, const struct strings *noted,
+			 struct allocation *draft, size_t place)
+{
+	const struct inventory *inventory = search->in->inventory;
+	struct held_function held = draft->functions[place];
+	const struct function *first = inventory_find(inventory, held.id);
+	const struct plane *plane = plane_of(search, first);
+
+	for (size_t i = 0; plane && !plane->number && i < inventory->function_count; i++) {
+		const struct function *other = &inventory->functions[i];
+		const struct plane *its =
+			function_is_like(other, first) ? plane_of(search, other) : NULL;
+
+		if (!its || its->rail != plane->rail || !its->number ||
+		    (noted->count ? !strings_have(noted, other->id)
+				  : is_anothers(search, other->id)))
+			continue;
+		held.id = other->id;
+		allocation_add_function(draft, &held);
+	}
+}
 
 static const struct pool_config *config_of(const struct recovery *in, const char *resource)
 {
@@ -44,14 +100,20 @@ static bool add_by_address(const struct inventory *inventory, struct allocation 
 	return draft->function_count;
 }
 
-/* The note lists functions rail by rail, so bundles take them in turn. */
-static void add_noted(const struct allocations *table, const struct strings *noted,
-		      struct allocation *draft)
+/* The note lists strands rail by rail, so bundles take them in turn. */
+static void add_noted(struct search *search, const struct strings *noted, struct allocation *draft)
 {
-	for (size_t i = 0; i < noted->count; i++) {
+	const struct allocations *table = search->table;
+
+	for (size_t i = 0, turn = 0; i < noted->count; i++) {
+		const struct plane *plane =
+			plane_of(search, inventory_find(search->in->inventory, noted->items[i]));
+
+		turn += i && !(plane && plane->number);
+
 		const struct held_function function = {
 			.id = noted->items[i],
-			.unit = draft->ids.items[i % draft->ids.count],
+			.unit = draft->ids.items[turn % draft->ids.count],
 			.wants_rdma = true,
 		};
 		const struct allocation *known =
@@ -64,8 +126,10 @@ static void add_noted(const struct allocations *table, const struct strings *not
 	}
 }
 
-static void add_published(const struct allocations *table, struct allocation *draft)
+static void add_published(struct search *search, struct allocation *draft)
 {
+	const struct allocations *table = search->table;
+
 	for_each(slot, draft->ids.items, draft->ids.count) {
 		const struct held_function function = {
 			.id = pciinfo_published(draft->resource, *slot, &draft->arena),
@@ -79,6 +143,8 @@ static void add_published(const struct allocations *table, struct allocation *dr
 		if (!function.id || (holder && !allocation_is_released(holder)))
 			continue;
 		allocation_add_function(draft, &function);
+		add_partners(search, &(const struct strings){ 0 }, draft,
+			     draft->function_count - 1);
 		log_warning("the ledger lacks %s %s, which a pod holds; keeping %s for it",
 			    draft->resource, *slot, function.id);
 	}
@@ -95,7 +161,7 @@ static bool lists_pf(const struct inventory *inventory, const struct strings *no
 
 static bool recognise(void *context, struct allocation *draft)
 {
-	const struct search *search = context;
+	struct search *search = context;
 	const struct recovery *in = search->in;
 	const struct pool_config *config = config_of(in, draft->resource);
 	const struct allocation *sibling =
@@ -106,12 +172,15 @@ static bool recognise(void *context, struct allocation *draft)
 	/* Other plugins can hold thousands of IDs, and those of one resource are all alike. */
 	if (!config && !has_rundir && !inventory_find(in->inventory, draft->ids.items[0]))
 		return false;
-	draft->kind = UNIT_FIXED;
-	if (add_by_address(in->inventory, draft))
-		return true;
 
 	const struct strings noted = rundir_noted_functions(rundir, &draft->arena);
 
+	draft->kind = UNIT_FIXED;
+	if (add_by_address(in->inventory, draft)) {
+		for (size_t i = 0, count = draft->function_count; config && i < count; i++)
+			add_partners(search, &noted, draft, i);
+		return true;
+	}
 	if (sibling)
 		draft->kind = sibling->kind;
 	else if ((config && config->mode == POOL_SHARED && !noted.count) ||
@@ -122,9 +191,9 @@ static bool recognise(void *context, struct allocation *draft)
 
 	draft->binds_late = draft->kind == UNIT_SLOT;
 	if (draft->binds_late)
-		add_published(search->table, draft);
+		add_published(search, draft);
 	else
-		add_noted(search->table, &noted, draft);
+		add_noted(search, &noted, draft);
 	return true;
 }
 
@@ -140,8 +209,10 @@ static void assume(void *context, struct allocation *row)
 bool recover_allocations(const struct recovery *recovery, struct allocations *table,
 			 const struct assignments *report)
 {
-	struct search search = { recovery, table };
+	struct search search = { .in = recovery, .table = table, .report = report };
+	const bool changed = allocations_adopt(
+		table, report, &(const struct adoption){ recognise, assume, &search });
 
-	return allocations_adopt(table, report,
-				 &(const struct adoption){ recognise, assume, &search });
+	drop_arena(&search.arena);
+	return changed;
 }

@@ -67,9 +67,13 @@ static void add_port(struct description *description, const struct container_dev
 		     const struct rdma_port *rdma_port, json_t *entry)
 {
 	const struct attached_link *link = device->link;
+	const struct plane *plane = device->member.plane;
 	struct container_port port = {
 		.device = function_verbs_device(device->member.function)->name,
 		.number = rdma_port->number,
+		.has_plane = plane_is_told(plane),
+		.rail = plane ? plane->rail->place : 0,
+		.plane = plane ? plane->number : 0,
 		.roce = rdma_port->link_type == LINK_ETHER,
 		.shared = !pool_is_exclusive(device->pool),
 		.attached = link,
@@ -109,6 +113,8 @@ static void describe(struct description *description, const struct container_dev
 	if (device->pool->config->purpose == PURPOSE_STORAGE)
 		json_put_text(entry, "purpose", "storage");
 	json_put_text(entry, "rail", device->member.rail ? device->member.rail->name : NULL);
+	if (plane_is_told(device->member.plane))
+		json_put_int(entry, "plane", device->member.plane->number);
 	json_put_text(entry, "rdmaDevice", rdma ? rdma->name : NULL);
 	json_put_int(entry, "port", port ? port->number : 1);
 	json_put_text(entry, "linkType",

@@ -6,7 +6,7 @@
 /* What needs no quoting in a shell, and is no separator to NCCL, UCX or NVSHMEM. */
 #define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.+@-"
 
-enum { UCX_DEFAULT_RNDV_RAILS = 2 };
+enum { UCX_DEFAULT_RNDV_RAILS = 2, NCCL_MAX_DEVICES = 32 };
 
 /*
  * NCCL reads the file that NCCL_CONF_FILE names in place of ~/.nccl.conf, and lets no file override
@@ -131,6 +131,45 @@ static const char *common_prefix(const struct ports *ports, struct arena *arena)
 	return arena_printf(arena, "%.*s", (int)len, first);
 }
 
+/* How many earlier ports are on the same plane of the same rail. */
+static size_t rank_in_plane(const struct ports *ports, const struct container_port *port)
+{
+	size_t rank = 0;
+
+	for (const struct container_port *other = ports->items; other < port; other++)
+		rank += port->has_plane && other->has_plane && other->rail == port->rail &&
+			other->plane == port->plane;
+	return rank;
+}
+
+/* NCCL reads 32 entries and no more, so every plane has one before any has two. */
+static const char *nccl_list(const struct output *out, const struct ports *ports)
+{
+	struct strings entries = { 0 };
+
+	for (size_t rank = 0; entries.count < ports->count; rank++) {
+		for_each(port, ports->items, ports->count) {
+			if (rank_in_plane(ports, port) != rank)
+				continue;
+
+			/* Before 2.30.7, NCCL passes over what follows the port. */
+			const char *place = port->has_plane ? arena_printf(out->arena, ":%d:%d",
+									   port->rail, port->plane)
+							    : "";
+
+			strings_add(out->arena, &entries,
+				    arena_printf(out->arena, "%s:%d%s", port->device, port->number,
+						 place));
+		}
+	}
+	if (entries.count > NCCL_MAX_DEVICES)
+		text_printf(out->env, "# NCCL uses only the first %d of these %zu ports.\n",
+			    NCCL_MAX_DEVICES, entries.count);
+
+	/* Without '=', NCCL takes each name for a prefix. */
+	return arena_printf(out->arena, "=%s", strings_join(out->arena, &entries, ","));
+}
+
 static void write_lists(const struct output *out, const struct ports *ports)
 {
 	struct strings names = { 0 };
@@ -141,8 +180,7 @@ static void write_lists(const struct output *out, const struct ports *ports)
 
 	const char *list = strings_join(out->arena, &names, ",");
 
-	/* Without '=', NCCL takes each name for a prefix. */
-	set_default(out, "NCCL_IB_HCA", arena_printf(out->arena, "=%s", list));
+	set_default(out, "NCCL_IB_HCA", nccl_list(out, ports));
 	set_default(out, "UCX_NET_DEVICES", list);
 	if (ports->count > UCX_DEFAULT_RNDV_RAILS)
 		set_default(out, "UCX_MAX_RNDV_RAILS", decimal(out, ports->count));

@@ -10,6 +10,9 @@
 struct container_port {
 	const char *device; /* the RDMA device's name */
 	int number;
+	bool has_plane; /* the container has a port on each plane of this one's rail */
+	int rail;       /* with has_plane: the rail's place among the node's, from 0 */
+	int plane;
 	bool roce;
 	bool shared;       /* its GID table has the host's and other pods' entries too */
 	bool attached;     /* our CNI gave the pod a link on it */

@@ -1,4 +1,4 @@
-/* The checks "port" and "dpu": the state of each rail's adapter. */
+/* The checks "port", "planes" and "dpu": the state of each rail's adapter. */
 #include "pkg/daemon/doctor/exam.h"
 
 static int rate_of(const struct plane *plane)
@@ -83,6 +83,13 @@ static const char *mtu_fix(struct exam *exam, const struct plane *plane, int mtu
 		      group, mtu);
 }
 
+/* An adapter that balances over its planes itself leaves only the first PF an RDMA device. */
+static bool is_joined(const struct plane *plane)
+{
+	return !plane_is_offered(plane) && plane->pf->netdev_count &&
+	       (!plane->pf->rdma_count || plane->pf->rdma_recalled);
+}
+
 static void report_active(struct exam *exam, const struct plane *plane)
 {
 	scoped(text) struct text faults = { 0 };
@@ -103,6 +110,8 @@ static void report_active(struct exam *exam, const struct plane *plane)
 	if (faults.len)
 		report(exam, FINDING_WARN, text_str(&fixes), "%s %s", plane->title,
 		       text_str(&faults));
+	else if (!rate && is_joined(plane))
+		report(exam, FINDING_OK, NULL, "%s has a link, MTU %d", plane->title, mtu);
 	else if (!rate)
 		report(exam, FINDING_UNKNOWN, "run \"ibv_devinfo -v\" on the host",
 		       "%s is active, but its rate cannot be read", plane->title);
@@ -115,7 +124,12 @@ void check_port(struct exam *exam, const struct plane *plane)
 {
 	const struct rdma_port *port = function_port(plane->pf, plane->port);
 
-	if (plane->pf->rdma_recalled || plane->pf->rdma_elsewhere)
+	if (is_joined(plane) && plane->pf->netdevs->no_carrier)
+		report(exam, FINDING_FAIL, "check the cable and the switch port", "%s has no link",
+		       plane->title);
+	else if (is_joined(plane))
+		report_active(exam, plane);
+	else if (plane->pf->rdma_recalled || plane->pf->rdma_elsewhere)
 		report(exam, FINDING_UNKNOWN, "run rdma-check in the pod that holds it",
 		       "%s: the host does not show its RDMA device now", plane->title);
 	else if (!port)
@@ -129,6 +143,33 @@ void check_port(struct exam *exam, const struct plane *plane)
 		report_inactive(exam, plane, port);
 	else
 		report_active(exam, plane);
+}
+
+static void report_planes(struct exam *exam, const struct rail *rail, const struct health *health)
+{
+	const struct rail_health verdict = rail_health(rail, health, exam->inventory);
+	const char *trouble = rail_trouble(rail, health, exam->inventory, exam->scratch);
+	const char *fix = "see the check \"port\"";
+
+	exam->subject = phrase(exam, "rail %s", rail->name);
+	if (!trouble)
+		report(exam, FINDING_OK, NULL, "its %zu planes work", rail->plane_count);
+	else if (verdict.fault == FAULT_NONE)
+		report(exam, FINDING_WARN, fix, "%s; it is degraded, and still offered", trouble);
+	else
+		report(exam, FINDING_FAIL, fix, "%s; it is %s, and no new pod gets it", trouble,
+		       verdict.degraded ? "degraded" : "down");
+}
+
+void check_planes(struct exam *exam)
+{
+	scoped(health) struct health health = { 0 };
+
+	health_observe_all(&health, exam->inventory, 0, 0);
+	for_each(rail, exam->rails->items, exam->rails->count) {
+		if (rail_has_planes(rail))
+			report_planes(exam, rail, &health);
+	}
 }
 
 void check_rails_exist(struct exam *exam)

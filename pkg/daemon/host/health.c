@@ -7,6 +7,9 @@
 /* With a reading once a second, the longest wait keeps a stable link's return under 10 s. */
 enum { WAIT_FIRST_MS = 2000, WAIT_LONGEST_MS = 7000, FLAP_WINDOW_MS = 60000 };
 
+/* A PF's carrier is noted as one more port. Real ones count from 1. */
+enum { PORT_OF_LINK = 0 };
+
 struct port_health {
 	char *function_id;
 	int port;
@@ -103,13 +106,22 @@ bool health_observe(struct health *health, const char *function_id, int port, en
 	return true;
 }
 
+static const struct netdev *ether_link(const struct function *function)
+{
+	const struct netdev *netdev =
+		function->pf || function->netdev_recalled ? NULL : function_netdev(function, 1);
+
+	return netdev && netdev->link_type == LINK_ETHER ? netdev : NULL;
+}
+
 void health_observe_all(struct health *health, const struct inventory *inventory, int64_t begun_ms,
 			int64_t now_ms)
 {
 	for (size_t i = health->count; i--;) {
 		const struct function *pf = inventory_find(inventory, health->ports[i].function_id);
 
-		if (pf && pf->rdma_count)
+		if (pf && (health->ports[i].port == PORT_OF_LINK ? ether_link(pf) != NULL
+								 : pf->rdma_count > 0))
 			continue;
 		free(health->ports[i].function_id);
 		health->ports[i] = health->ports[--health->count];
@@ -118,7 +130,11 @@ void health_observe_all(struct health *health, const struct inventory *inventory
 		const struct function *function = &inventory->functions[i];
 		const struct rdma_device *device =
 			function->pf ? NULL : function_verbs_device(function);
+		const struct netdev *link = ether_link(function);
 
+		if (link)
+			health_observe(health, function->id, PORT_OF_LINK,
+				       link->no_carrier ? PORT_DOWN : PORT_ACTIVE, now_ms);
 		for (size_t p = 0; device && p < device->port_count; p++) {
 			const struct rdma_port *port = &device->ports[p];
 			const struct port_health *known =
@@ -164,6 +180,11 @@ static enum fault judge_port(const struct health *health, const struct function 
 	if (!entry)
 		return FAULT_NONE;
 	return entry->state == PORT_DOWN ? FAULT_PORT_DOWN : FAULT_NOT_CONFIGURED;
+}
+
+enum fault health_of_link(const struct health *health, const struct function *pf)
+{
+	return judge_port(health, pf, PORT_OF_LINK);
 }
 
 /* In a hardware bond the first PF has the RDMA device of both. */

@@ -54,6 +54,9 @@ void health_observe_all(struct health *health, const struct inventory *inventory
 /* Ends the recoveries that have lasted long enough. Returns true if there was one. */
 bool health_advance(struct health *health, int64_t now_ms);
 
+/* The verdict on the carrier of a PF's Ethernet link, which needs no RDMA device. */
+enum fault health_of_link(const struct health *health, const struct function *pf);
+
 /* The verdict on a PF's port, or with port 0 on its best port. */
 enum fault health_of(const struct health *health, const struct inventory *inventory,
 		     const struct function *pf, int port);

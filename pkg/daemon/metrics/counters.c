@@ -11,6 +11,7 @@
 struct counter_source {
 	const struct function *function;
 	const char *rail;
+	const char *plane; /* NULL unless the rail has several */
 	const char *pod_namespace;
 	const char *pod_name;
 	const char *netns; /* the pod's, as a path on the host; or NULL */
@@ -67,14 +68,16 @@ void counters_plan(const struct view *view, const struct allocations *table,
 		note_attachment(view, &journal->items[i], all, &out->arena);
 	for (size_t i = 0; i < inventory->function_count; i++) {
 		const struct function *function = &inventory->functions[i];
-		const struct rail *rail = rails_of(&view->rails, function);
+		const struct plane *plane = rails_plane_of(&view->rails, function);
 
 		/* Reading a counter costs a firmware call, so VFs that no pod has are left out. */
 		if (!function_main_device(function) || (function->pf && !all[i].pod_name) ||
 		    view_ignores(view, function))
 			continue;
 		all[i].function = function;
-		all[i].rail = rail ? rail->name : NULL;
+		all[i].rail = plane ? plane->rail->name : NULL;
+		if (plane && rail_has_planes(plane->rail))
+			all[i].plane = arena_printf(&out->arena, "%d", plane->number);
 		*arena_push(&out->arena, out->items, out->count) = all[i];
 	}
 }
@@ -127,7 +130,8 @@ static void read_port(const struct counter_source *source, int sysfs, const char
 			metric_sample(out, FAMILY,
 				      LABELS("device", device, "port", number, "counter", name,
 					     "rail", source->rail, "namespace",
-					     source->pod_namespace, "pod", source->pod_name),
+					     source->pod_namespace, "pod", source->pod_name,
+					     source->plane ? "plane" : NULL, source->plane),
 				      value);
 		}
 	}

@@ -60,19 +60,50 @@ void metrics_of_pools(const struct pools *pools, struct text *out)
 	fault_counts(pools, out);
 }
 
+static void count_for_plane(struct text *out, const char *name, const struct plane *plane,
+			    int value)
+{
+	scoped(mem) char *number = xprintf("%d", plane->number);
+
+	metric_count(out, name,
+		     rail_has_planes(plane->rail)
+			     ? LABELS("rail", plane->rail->name, "plane", number)
+			     : LABELS("rail", plane->rail->name),
+		     (uint64_t)value);
+}
+
 static void vf_counts(const struct rails *rails, struct text *out)
 {
 	metric_family(out, "rdma_rail_vfs", "gauge", "The VFs that the rail's PF has.");
-	for_each(rail, rails->items, rails->count) {
-		if (rail->pf)
-			metric_count(out, "rdma_rail_vfs", LABELS("rail", rail->name),
-				     (uint64_t)rail->pf->num_vfs);
+	for_each(plane, rails->planes, rails->plane_count) {
+		if (plane->pf)
+			count_for_plane(out, "rdma_rail_vfs", plane, plane->pf->num_vfs);
 	}
 	metric_family(out, "rdma_rail_vfs_wanted", "gauge", "The rail's numVfs, where it is set.");
-	for_each(rail, rails->items, rails->count) {
-		if (rail->setup && rail->setup->num_vfs)
-			metric_count(out, "rdma_rail_vfs_wanted", LABELS("rail", rail->name),
-				     (uint64_t)rail->setup->num_vfs);
+	for_each(plane, rails->planes, rails->plane_count) {
+		if (plane->setup && plane->setup->num_vfs)
+			count_for_plane(out, "rdma_rail_vfs_wanted", plane, plane->setup->num_vfs);
+	}
+}
+
+static void plane_states(const struct view *view, const struct health *health, struct text *out)
+{
+	metric_family(out, "rdma_rail_degraded", "gauge",
+		      "1 if some of the rail's planes work and some do not.");
+	for_each(rail, view->rails.items, view->rails.count) {
+		if (rail_has_planes(rail))
+			metric_count(out, "rdma_rail_degraded", LABELS("rail", rail->name),
+				     rail_health(rail, health, view->inventory).degraded);
+	}
+	metric_family(out, "rdma_plane_up", "gauge", "1 if the plane's port counts as working.");
+	for_each(plane, view->rails.planes, view->rails.plane_count) {
+		scoped(mem) char *number = xprintf("%d", plane->number);
+
+		if (rail_has_planes(plane->rail))
+			metric_count(out, "rdma_plane_up",
+				     LABELS("rail", plane->rail->name, "plane", number, "pf",
+					    plane->pf_address),
+				     plane_fault(view, health, plane) == FAULT_NONE);
 	}
 }
 
@@ -82,12 +113,10 @@ void metrics_of_rails(const struct view *view, const struct health *health, stru
 
 	vf_counts(&view->rails, out);
 	metric_family(out, name, "gauge", "1 if the rail's port counts as working.");
-	for (size_t i = 0; i < view->rails.count; i++) {
-		const struct rail *rail = &view->rails.items[i];
-
-		metric_count(out, name, LABELS("rail", rail->name, "pf", rail->pf_address),
+	for_each(rail, view->rails.items, view->rails.count)
+		metric_count(out, name, LABELS("rail", rail->name, "pf", rail->planes->pf_address),
 			     rail_fault(view, health, rail) == FAULT_NONE);
-	}
+	plane_states(view, health, out);
 }
 
 void metrics_of_bindings(const struct view *view, const struct allocations *table, struct text *out)

@@ -7,29 +7,51 @@ static json_t *new_list(json_t *object, const char *key)
 	return json_object_get(object, key);
 }
 
+static void add_port(json_t *out, const struct plane *plane, enum fault fault)
+{
+	const struct rdma_device *device = plane->pf ? function_main_device(plane->pf) : NULL;
+
+	json_object_set_new(out, "pf", json_text(plane->pf_address));
+	json_object_set_new(out, "rdmaDevice", json_text(device ? device->name : NULL));
+	json_put_int(out, "port", plane->port);
+	json_object_set_new(out, "healthy", json_boolean(fault == FAULT_NONE));
+	json_put_text(out, "reason", fault == FAULT_NONE ? NULL : fault_name(fault));
+	json_put_text(out, "problem", plane->problem);
+}
+
+static void add_planes(json_t *out, const struct offline_view *offline, const struct rail *rail)
+{
+	const struct view *view = offline->view;
+
+	json_put_text(out, "multiplane", multiplane_name(rail->setup->multiplane));
+	json_object_set_new(
+		out, "degraded",
+		json_boolean(rail_health(rail, &offline->health, view->inventory).degraded));
+	for_each(plane, rail->planes, rail->plane_count) {
+		json_t *entry = json_append_object(out, "planes");
+
+		json_put_int(entry, "plane", plane->number);
+		add_port(entry, plane, plane_fault(view, &offline->health, plane));
+	}
+}
+
 static void add_rail(json_t *out, const struct offline_view *offline, const struct rail *rail)
 {
-	const struct rdma_device *device = rail->pf ? function_main_device(rail->pf) : NULL;
-	enum fault fault = rail_fault(offline->view, &offline->health, rail);
-
 	json_put_text(out, "name", rail->name);
-	json_object_set_new(out, "pf", json_text(rail->pf_address));
-	json_object_set_new(out, "rdmaDevice", json_text(device ? device->name : NULL));
-	json_put_int(out, "port", rail->port);
+	add_port(out, rail->planes, rail_fault(offline->view, &offline->health, rail));
 
 	json_t *gpus = new_list(out, "gpus");
 
 	for (size_t i = 0; i < rail->gpu_count; i++)
 		json_array_append_new(gpus, json_text(rail->gpus[i]->pci_address));
-	json_object_set_new(out, "healthy", json_boolean(fault == FAULT_NONE));
-	json_put_text(out, "reason", fault == FAULT_NONE ? NULL : fault_name(fault));
 	json_put_text(out, "tie", rail->tie);
 	if (rail->guess_count)
 		json_object_set_new(out, "guesses", must(json_object()));
 	for_each(guess, rail->guesses, rail->guess_count)
 		json_put_text(json_object_get(out, "guesses"), guess->gpu->pci_address,
 			      guess->text);
-	json_put_text(out, "problem", rail->problem);
+	if (rail_has_planes(rail))
+		add_planes(out, offline, rail);
 }
 
 static void add_rdma_device(json_t *out, const struct rdma_device *device)
@@ -54,7 +76,7 @@ static void add_function(json_t *out, const struct view *view, const struct func
 	static const char *const kinds[] = {
 		[FUNCTION_PF] = "pf", [FUNCTION_VF] = "vf", [FUNCTION_SF] = "sf"
 	};
-	const struct rail *rail = rails_of(&view->rails, function);
+	const struct plane *plane = rails_plane_of(&view->rails, function);
 
 	json_put_text(out, "id", function->id);
 	json_put_text(out, "pciAddress", function->pci_address);
@@ -68,7 +90,9 @@ static void add_function(json_t *out, const struct view *view, const struct func
 		json_put_text(out, "pf", function->pf->id);
 		json_put_int(out, "index", function->index);
 	}
-	json_put_text(out, "rail", rail ? rail->name : NULL);
+	json_put_text(out, "rail", plane ? plane->rail->name : NULL);
+	if (plane && rail_has_planes(plane->rail))
+		json_put_int(out, "plane", plane->number);
 	json_put_text(out, "hostUse", function->host_use);
 	json_put_flag(out, "inPod", function->netdev_recalled || function->rdma_recalled);
 
@@ -189,6 +213,8 @@ static void add_holdings(json_t *root, const struct offline_view *offline)
 		json_put_text(out, "deviceID", holding->unit);
 		json_put_text(out, "function", holding->function);
 		json_put_text(out, "rail", holding->rail);
+		if (plane_is_told(holding->plane))
+			json_put_int(out, "plane", holding->plane->number);
 		json_put_text(out, "interface", holding->interface);
 		json_object_set_new(out, "addresses", json_text_list(&addresses));
 		json_put_flag(out, "shared", holding->shared);

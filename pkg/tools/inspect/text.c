@@ -35,11 +35,16 @@ static const char *port_summary(const struct function *function, struct arena *a
 	return strings_join(arena, &states, ", ");
 }
 
+/* Its title under a heading that says "rail" already. */
+static const char *place_of(const struct plane *plane)
+{
+	return plane ? str_after(plane->title, "rail ") : NULL;
+}
+
 static void function_row(struct table *table, const struct view *view,
 			 const struct function *function)
 {
 	struct arena *arena = &table->arena;
-	const struct rail *rail = rails_of(&view->rails, function);
 	const char *kind = function->kind == FUNCTION_PF   ? "PF"
 			   : function->kind == FUNCTION_VF ? "VF"
 							   : "SF";
@@ -61,7 +66,7 @@ static void function_row(struct table *table, const struct view *view,
 	table_cell(table, port_summary(function, arena));
 	table_cell(table,
 		   function->numa_node < 0 ? NULL : arena_printf(arena, "%d", function->numa_node));
-	table_cell(table, rail ? rail->name : NULL);
+	table_cell(table, place_of(rails_plane_of(&view->rails, function)));
 	table_cell(table, function->netdev_recalled ? "in a pod" : function->host_use);
 }
 
@@ -78,20 +83,21 @@ static void show_functions(const struct view *view, struct text *out)
 	table_render(&table, out);
 }
 
-static void rail_row(struct table *table, const struct offline_view *offline,
-		     const struct rail *rail)
+static void plane_row(struct table *table, const struct offline_view *offline,
+		      const struct plane *plane)
 {
-	const struct rdma_device *device = rail->pf ? function_main_device(rail->pf) : NULL;
+	const struct rdma_device *device = plane->pf ? function_main_device(plane->pf) : NULL;
+	const struct rail *rail = plane->rail;
 	struct strings gpus = { 0 };
 
 	for (size_t i = 0; i < rail->gpu_count; i++)
 		strings_add(&table->arena, &gpus, rail->gpus[i]->pci_address);
 	table_row(table);
-	table_cell(table, rail->name);
-	table_cell(table, rail->pf_address);
+	table_cell(table, place_of(plane));
+	table_cell(table, plane->pf_address);
 	table_cell(table,
-		   device ? arena_printf(&table->arena, "%s:%d", device->name, rail->port) : NULL);
-	table_cell(table, fault_text(rail_fault(offline->view, &offline->health, rail)));
+		   device ? arena_printf(&table->arena, "%s:%d", device->name, plane->port) : NULL);
+	table_cell(table, fault_text(plane_fault(offline->view, &offline->health, plane)));
 	table_cell(table, strings_join(&table->arena, &gpus, ","));
 }
 
@@ -105,8 +111,8 @@ static void show_rails(const struct offline_view *offline, struct text *out)
 	text_printf(out, "\nRails (%s)\n",
 		    offline->view->config->rails_listed ? "from the config" : "found");
 	table_heading(&table, HEADING("NAME", "PF", "PORT", "STATE", "GPUS"));
-	for (size_t i = 0; i < rails->count; i++)
-		rail_row(&table, offline, &rails->items[i]);
+	for_each(plane, rails->planes, rails->plane_count)
+		plane_row(&table, offline, plane);
 	table_render(&table, out);
 	for (size_t i = 0; i < rails->count; i++) {
 		if (rails->items[i].tie)
@@ -184,8 +190,8 @@ static void show_bundles(const struct pool *pool, struct table *table)
 			continue;
 		for_each(member, unit->members, unit->member_count)
 			strings_add(&table->arena, &members,
-				    member->rail ? arena_printf(&table->arena, "%s (rail %s)",
-								member->id, member->rail->name)
+				    member->rail ? arena_printf(&table->arena, "%s (%s)",
+								member->id, member->plane->title)
 						 : member->id);
 		table_heading(table,
 			      HEADING(unit->id, strings_join(&table->arena, &members, ", ")));

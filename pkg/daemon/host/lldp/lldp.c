@@ -13,7 +13,7 @@ enum { FRAMES_PER_POLL = 16, REST_MS = 5000 };
 struct listener {
 	struct listener *next;
 	struct lldp *lldp;
-	char *rail;
+	char *plane;
 	size_t number;
 	bool listed;
 	char *netdev; /* the one to listen on, or NULL */
@@ -39,25 +39,25 @@ struct lldp {
 	bool changed;
 };
 
-static struct listener *find(const struct lldp *lldp, const char *rail, size_t number)
+static struct listener *find(const struct lldp *lldp, const char *plane, size_t number)
 {
 	struct listener *listener = lldp->listeners;
 
-	while (listener && !(listener->number == number && str_eq(listener->rail, rail)))
+	while (listener && !(listener->number == number && str_eq(listener->plane, plane)))
 		listener = listener->next;
 	return listener;
 }
 
-static struct listener *find_or_add(struct lldp *lldp, const char *rail, size_t number)
+static struct listener *find_or_add(struct lldp *lldp, const char *plane, size_t number)
 {
-	struct listener *listener = find(lldp, rail, number);
+	struct listener *listener = find(lldp, plane, number);
 
 	if (listener)
 		return listener;
 	listener = xcalloc(1, sizeof(*listener));
 	*listener = (struct listener){ .next = lldp->listeners,
 				       .lldp = lldp,
-				       .rail = xstrdup(rail),
+				       .plane = xstrdup(plane),
 				       .number = number,
 				       .fd = -1 };
 	return lldp->listeners = listener;
@@ -96,11 +96,11 @@ static void finish_work(void *context)
 	/* The next snapshot tells of a netdev that has gone, and a dump may be interrupted. */
 	if (code && code != -ENODEV && code != -EINTR)
 		trouble_report(&listener->trouble, LEVEL_WARNING,
-			       "cannot listen for the leaf switch of rail %s: %s", listener->rail,
+			       "cannot listen for the leaf switch of %s: %s", listener->plane,
 			       listener->err.text);
 	else if (!code)
-		trouble_end(&listener->trouble, "listening for the leaf switch of rail %s",
-			    listener->rail);
+		trouble_end(&listener->trouble, "listening for the leaf switch of %s",
+			    listener->plane);
 	if (listener->fd < 0 || (strangers && !listener->stranger_count))
 		listener->rest_until_ms = clock_ms() + REST_MS;
 	for_each(frame, strangers, listener->stranger_count)
@@ -160,7 +160,7 @@ static bool time_runs(const struct lldp *lldp, const struct listener *listener)
 	if (listener->listed)
 		return listener->has_link;
 
-	const struct listener *first = find(lldp, listener->rail, 0);
+	const struct listener *first = find(lldp, listener->plane, 0);
 
 	return !first || !first->listed || first->netdev;
 }
@@ -177,7 +177,7 @@ bool lldp_poll(struct lldp *lldp)
 			continue;
 		}
 		*link = listener->next;
-		free(listener->rail);
+		free(listener->plane);
 		free(listener);
 	}
 
@@ -194,7 +194,7 @@ void lldp_follow(struct lldp *lldp, const struct cable *cables, size_t count)
 		free(take(listener->netdev));
 	}
 	for_each(cable, cables, count) {
-		struct listener *listener = find_or_add(lldp, cable->rail, cable->number);
+		struct listener *listener = find_or_add(lldp, cable->plane, cable->number);
 
 		listener->listed = true;
 		listener->netdev = xstrdup(cable->netdev);
@@ -202,16 +202,17 @@ void lldp_follow(struct lldp *lldp, const struct cable *cables, size_t count)
 	}
 }
 
-const struct lldp_frame *lldp_switch(const struct lldp *lldp, const char *rail, size_t number)
+const struct lldp_frame *lldp_switch(const struct lldp *lldp, const char *plane, size_t number)
 {
-	const struct listener *listener = find(lldp, rail, number);
+	const struct listener *listener = find(lldp, plane, number);
 
 	return listener && listener->neighbor.known ? &listener->neighbor.frame : NULL;
 }
 
-void lldp_recall(struct lldp *lldp, const char *rail, size_t number, const struct lldp_frame *frame)
+void lldp_recall(struct lldp *lldp, const char *plane, size_t number,
+		 const struct lldp_frame *frame)
 {
-	neighbor_recall(&find_or_add(lldp, rail, number)->neighbor, frame, clock_ms());
+	neighbor_recall(&find_or_add(lldp, plane, number)->neighbor, frame, clock_ms());
 }
 
 struct lldp *lldp_new(struct loop *loop)

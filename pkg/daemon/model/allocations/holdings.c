@@ -19,10 +19,10 @@ bool attachment_is_of_pod(const struct attachment_summary *attachment, const str
 static void add(struct join *join, struct holding holding)
 {
 	const struct function *function = inventory_find(join->in->inventory, holding.function);
-	const struct rail *rail = function ? rails_of(join->in->rails, function) : NULL;
 
-	if (rail)
-		holding.rail = rail->name;
+	holding.plane = function ? rails_plane_of(join->in->rails, function) : NULL;
+	if (holding.plane)
+		holding.rail = holding.plane->rail->name;
 	*arena_push(join->arena, join->out.items, join->out.count) = holding;
 }
 

@@ -18,6 +18,7 @@ struct holding {
 	const char *unit;     /* the device ID that stands for the function; NULL in a share */
 	const char *function;
 	const char *rail;
+	const struct plane *plane;
 	const char *interface; /* in the pod; NULL if our CNI has attached none */
 	const struct ip *addresses;
 	size_t address_count;

@@ -19,7 +19,7 @@ enum {
 	CONFIG_MAX_DRA_NAME = 64, /* the longest attribute of a device */
 	CONFIG_MAX_RAIL_NAME = 8, /* letters, digits, '_' and '-' */
 	CONFIG_MAX_RAIL_GPUS = 64,
-	CONFIG_MAX_PLANES = 8,
+	CONFIG_MAX_PLANES = 4,
 	CONFIG_MAX_DEVLINK_PARAMS = 32,
 	CONFIG_MAX_SELECTORS = 64, /* alternatives in one "selectors" */
 	CONFIG_MAX_LIST = 2048,    /* values of one key */
@@ -54,7 +54,6 @@ struct rail_config {
 	struct plane_config *planes; /* one for a rail that has "selectors" */
 	size_t plane_count;
 	enum multiplane multiplane;
-	int num_vfs;         /* TRANSITIONAL: use the plane's */
 	int mtu;             /* 0 leaves the MTU alone */
 	struct strings gpus; /* PCI addresses */
 	bool resize_when_idle;

@@ -157,7 +157,6 @@ static int read_vf_counts(const json_t *object, struct rail_config *rail, struct
 
 	if (document_int(object, "numVfs", 0, VFS_MAX, &count, err) < 0)
 		return err->code;
-	rail->num_vfs = count;
 
 	for (size_t i = 0; i < rail->plane_count; i++)
 		rail->planes[i].num_vfs = i && rail->multiplane == MULTIPLANE_HARDWARE ? 0 : count;

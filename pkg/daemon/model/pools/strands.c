@@ -3,8 +3,7 @@
 
 static bool are_partners(const struct member *a, const struct member *b)
 {
-	return a->rail == b->rail && a->function->kind == b->function->kind &&
-	       a->function->index == b->function->index;
+	return a->rail == b->rail && function_is_like(a->function, b->function);
 }
 
 /* The first plane that these partners lack, or NULL. */

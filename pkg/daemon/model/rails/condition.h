@@ -20,3 +20,10 @@ struct rail_health {
 
 struct rail_health rail_health(const struct rail *rail, const struct health *health,
 			       const struct inventory *inventory);
+
+/*
+ * "rail 2 (0000:3c:00.0) has its port down", or for a rail with planes "rail 2 has lost 1 of its 2
+ * planes: plane 1 (0000:3c:00.1) has its port down". In the arena. NULL if every plane works.
+ */
+const char *rail_trouble(const struct rail *rail, const struct health *health,
+			 const struct inventory *inventory, struct arena *arena);

@@ -30,11 +30,7 @@ void rails_link(struct rails *rails, struct arena *arena)
 			rails->planes[rails->plane_count++] = *plane;
 		}
 		rail->planes = first;
-		rail->pf_address = first->pf_address; /* TRANSITIONAL */
-		rail->pf = first->pf;                 /* TRANSITIONAL */
-		rail->port = first->port;             /* TRANSITIONAL */
-		rail->rate_mbps = first->rate_mbps;   /* TRANSITIONAL */
-		rail->problem = first->problem;       /* TRANSITIONAL */
+		rail->place = (int)(rail - rails->items);
 	}
 }
 

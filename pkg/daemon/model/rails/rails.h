@@ -67,20 +67,15 @@ struct plane {
 
 struct rail {
 	const char *name;
+	int place;            /* among the node's rails, from 0 */
 	struct plane *planes; /* at least one */
 	size_t plane_count;
-	/* TRANSITIONAL: pf_address, pf, port, rate_mbps and problem are plane 0's, and will go. */
-	const char *pf_address;    /* NULL if a listed rail has never matched a PF */
-	const struct function *pf; /* NULL while absent. In a guest, a VF whose PF is hidden. */
-	int port;
-	int rate_mbps; /* as in struct rail_memory */
 	const struct gpu **gpus;
 	size_t gpu_count;
 	struct guess *guesses;
 	size_t guess_count;
 	const struct rail_config *setup; /* NULL for a rail that was found */
 	const char *tie;                 /* says which choice the tree could not decide, or NULL */
-	const char *problem;             /* why pf is NULL */
 };
 
 struct rails {
@@ -115,6 +110,12 @@ static inline bool plane_is_offered(const struct plane *plane)
 	return (size_t)plane->number < rail_width(plane->rail);
 }
 
+/* Whether the two would belong to one strand, if they were on different planes of a rail. */
+static inline bool function_is_like(const struct function *a, const struct function *b)
+{
+	return a->kind == b->kind && a->index == b->index;
+}
+
 /* Its first plane that has a PF, else its first. */
 const struct plane *rail_first_present(const struct rail *rail);
 
@@ -124,7 +125,7 @@ static inline bool plane_is_told(const struct plane *plane)
 	return plane && rail_width(plane->rail) > 1;
 }
 
-/* Fills in rails->planes, and each plane's rail and title, once the rails have their places. */
+/* Fills in rails->planes, the rails' places, and each plane's rail and title. */
 void rails_link(struct rails *rails, struct arena *arena);
 
 struct rail_inputs {

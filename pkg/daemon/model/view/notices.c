@@ -44,24 +44,24 @@ static void notice_host(const struct inventory *inventory, struct notices *out)
 			    "rdma_ucm module");
 }
 
-static void notice_rail(const struct inventory *inventory, const struct rail *rail,
-			struct notices *out)
+static void notice_plane(const struct inventory *inventory, const struct plane *plane,
+			 struct notices *out)
 {
-	const struct function *pf = rail->pf;
+	const char *tie = plane->number ? NULL : plane->rail->tie;
 
-	if (!pf) {
-		notices_add(out, LEVEL_WARNING, "rail %s: %s", rail->name,
-			    str_or(rail->problem, "its PF is missing"));
+	if (!plane->pf) {
+		notices_add(out, LEVEL_WARNING, "%s: %s", plane->title,
+			    str_or(plane->problem, "its PF is missing"));
 		return;
 	}
-	notices_add(out, LEVEL_INFO, "rail %s is port %d of %s%s%s", rail->name, rail->port, pf->id,
-		    rail->tie ? "; " : "", str_or(rail->tie, ""));
+	notices_add(out, LEVEL_INFO, "%s is port %d of %s%s%s", plane->title, plane->port,
+		    plane->pf->id, tie ? "; " : "", str_or(tie, ""));
 
-	const char *obstacle = plane_vfs_obstacle(inventory, rail->planes, &out->arena);
+	const char *obstacle = plane_vfs_obstacle(inventory, plane, &out->arena);
 
 	if (obstacle)
-		notices_add(out, LEVEL_WARNING, "rail %s: \"numVfs\" is %d, but %s", rail->name,
-			    rail->setup->num_vfs, obstacle);
+		notices_add(out, LEVEL_WARNING, "%s: \"numVfs\" is %d, but %s", plane->title,
+			    plane->setup->num_vfs, obstacle);
 }
 
 static void notice_switching(const struct plane *plane, struct notices *out)
@@ -122,8 +122,10 @@ void notices_of_view(const struct view *view, struct notices *out)
 	for (size_t i = 0; i < view->config->warnings.count; i++)
 		notices_add(out, LEVEL_WARNING, "%s", view->config->warnings.items[i]);
 	notice_host(view->inventory, out);
-	for (size_t i = 0; i < view->rails.count; i++)
-		notice_rail(view->inventory, &view->rails.items[i], out);
+	for_each(plane, view->rails.planes, view->rails.plane_count)
+		notice_plane(view->inventory, plane, out);
+	for_each(line, view->degradations.items, view->degradations.count)
+		notices_add(out, LEVEL_WARNING, "%s", *line);
 	for_each(plane, view->rails.planes, view->rails.plane_count)
 		notice_switching(plane, out);
 	for (size_t i = 0; i < view->pools.count; i++) {

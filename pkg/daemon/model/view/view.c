@@ -120,6 +120,12 @@ int view_compute(const struct view_inputs *inputs, struct view **out, struct err
 	view->cannot_record = inputs->cannot_record;
 	if (compute_rails(inputs, view, err) < 0)
 		return err->code;
+	for_each(rail, view->rails.items, view->rails.count) {
+		if (rail_health(rail, inputs->health, view->inventory).degraded)
+			strings_add(
+				&view->arena, &view->degradations,
+				rail_trouble(rail, inputs->health, view->inventory, &view->arena));
+	}
 
 	const struct pool_inputs pool_inputs = {
 		.inventory = view->inventory,

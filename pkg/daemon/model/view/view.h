@@ -27,6 +27,7 @@ struct view {
 	const struct inventory *inventory;
 	const struct config *config; /* NULL in a view that was read from the ledger */
 	struct rails rails;
+	struct strings degradations; /* rail_trouble of each degraded rail */
 	struct pools pools;
 };
 
