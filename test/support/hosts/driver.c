@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <linux/rtnetlink.h>
 #include <netlink/msg.h>
+#include <netlink/socket.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -20,6 +21,7 @@
 
 WRAPPED(file_write_value);
 WRAPPED(netlink_send);
+WRAPPED(netlink_ask);
 WRAPPED(vf_list);
 WRAPPED(link_get);
 
@@ -46,6 +48,43 @@ int model_file_write_value(int dir, const char *path, const char *value, struct 
 	return ask(xprintf("write %s %s\n", path, value), &answer, err);
 }
 
+static void add_hex(struct text *out, const void *bytes, int len)
+{
+	for (int i = 0; i < len; i++)
+		text_printf(out, "%02x", ((const uint8_t *)bytes)[i]);
+}
+
+static bool is_generic(struct netlink *netlink)
+{
+	int protocol = 0;
+	socklen_t size = sizeof(protocol);
+
+	getsockopt(nl_socket_get_fd(netlink->socket), SOL_SOCKET, SO_PROTOCOL, &protocol, &size);
+	return protocol == NETLINK_GENERIC;
+}
+
+/* The model gets the whole message, and its data is that of the reply. */
+int model_netlink_ask(struct netlink *netlink, struct nl_msg *message, netlink_reader *read,
+		      void *context, struct error *err)
+{
+	scoped(text) struct text hex = { 0 };
+	scoped(text) struct text answer = { 0 };
+
+	if (!is_generic(netlink))
+		return real_netlink_ask(netlink, message, read, context, err);
+	add_hex(&hex, nlmsg_hdr(message), (int)nlmsg_hdr(message)->nlmsg_len);
+	nlmsg_free(message);
+	if (ask(xprintf("generic %s\n", text_str(&hex)), &answer, err) < 0)
+		return err->code;
+
+	struct nl_msg *reply = netlink_message(0, 0, answer.bytes + 1, answer.len - 1);
+
+	if (read)
+		read(nlmsg_hdr(reply), context);
+	nlmsg_free(reply);
+	return 0;
+}
+
 int model_netlink_send(struct netlink *netlink, struct nl_msg *message, struct error *err)
 {
 	struct nlmsghdr *header = nlmsg_hdr(message);
@@ -54,10 +93,11 @@ int model_netlink_send(struct netlink *netlink, struct nl_msg *message, struct e
 	scoped(text) struct text hex = { 0 };
 	scoped(text) struct text answer = { 0 };
 
+	if (is_generic(netlink))
+		return model_netlink_ask(netlink, message, NULL, NULL, err);
 	if (!list)
 		return real_netlink_send(netlink, message, err);
-	for (int i = 0; i < nla_len(list); i++)
-		text_printf(&hex, "%02x", ((uint8_t *)nla_data(list))[i]);
+	add_hex(&hex, nla_data(list), nla_len(list));
 
 	const int rc = ask(xprintf("set %d %s\n", link->ifi_index, text_str(&hex)), &answer, err);
 

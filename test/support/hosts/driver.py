@@ -163,6 +163,10 @@ class Driver(contextlib.ExitStack):
         infiniband = any(pf.netdev == name and pf.link == "infiniband" for pf in self.host.pfs)
         return str(self.partition_mtu * infiniband).encode()
 
+    def _generic(self, message):
+        """This kernel has no devlink. eswitch.py has one."""
+        raise OSError(errno.ENOENT, message)
+
     def _answer(self, verb, *words):
         try:
             return b"\0" + (getattr(self, f"_{verb}")(*words) or b"")
