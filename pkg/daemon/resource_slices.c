@@ -103,7 +103,6 @@ static void follow_view(struct resource_slices *slices)
 	slices->pool_count = count;
 	slices->view = count ? view_hold(daemon->view) : NULL;
 	slices->is_stale = false;
-	slices->must_compare = true;
 	json_decref(take(slices->leftovers));
 }
 

@@ -74,10 +74,7 @@ static bool places_still_serve(const struct slice_plan *before, const struct poo
 	return placed == pool->unit_count;
 }
 
-enum holder { HELD_BY_NONE, HELD_BY_CLAIM, HELD_BY_DEVICE_PLUGIN };
-
-static void find_holders(const struct pool *pool, const struct allocations *table,
-			 enum holder *holders)
+static void find_held(const struct pool *pool, const struct allocations *table, bool *held)
 {
 	for_each(row, table->rows, table->count) {
 		if (!str_eq((*row)->resource, pool->config->resource_name))
@@ -85,25 +82,23 @@ static void find_holders(const struct pool *pool, const struct allocations *tabl
 		for_each(id, (*row)->ids.items, (*row)->ids.count) {
 			const struct unit *unit = pool_unit(pool, *id);
 
-			if (unit && holders[unit - pool->units] != HELD_BY_DEVICE_PLUGIN)
-				holders[unit - pool->units] = allocation_is_claim(*row)
-								      ? HELD_BY_CLAIM
-								      : HELD_BY_DEVICE_PLUGIN;
+			if (unit)
+				held[unit - pool->units] = true;
 		}
 	}
 }
 
 /* The scheduler knows what claims hold, and nothing of what the device plugin gave out. */
-static bool is_offered(const struct unit *unit, enum holder holder)
+static bool is_offered(const struct unit *unit, bool is_held)
 {
-	return holder == HELD_BY_NONE ? unit->fault == FAULT_NONE && !unit->pinned
-				      : holder == HELD_BY_CLAIM;
+	return unit->api == POOL_API_DRA &&
+	       (is_held || (unit->fault == FAULT_NONE && !unit->pinned));
 }
 
 struct slice_plan slice_plan_make(const char *node, const struct pool *pool,
 				  const struct allocations *table, const struct slice_plan *before)
 {
-	scoped(mem) enum holder *holders = xcalloc(pool->unit_count, sizeof(*holders));
+	scoped(mem) bool *held = xcalloc(pool->unit_count, sizeof(*held));
 	struct slice_plan plan = {
 		.node = node, .pool = pool, .attributes = attributes_new(pool), .layout = HASH_START
 	};
@@ -113,12 +108,12 @@ struct slice_plan slice_plan_make(const char *node, const struct pool *pool,
 						       : new_places(pool, &plan.arena);
 	plan.slice_count = MAX(1, howmany(plan.places.count, SLICE_PLACES));
 	plan.offered = arena_new(&plan.arena, const struct unit *, plan.places.count);
-	find_holders(pool, table, holders);
+	find_held(pool, table, held);
 	for (size_t i = 0; i < plan.places.count; i++) {
 		const struct unit *unit = pool_unit(pool, plan.places.items[i]);
 
 		plan.layout = hash_text(plan.layout, plan.places.items[i]);
-		if (unit && is_offered(unit, holders[unit - pool->units]))
+		if (unit && is_offered(unit, held[unit - pool->units]))
 			plan.offered[i] = unit;
 	}
 	return plan;

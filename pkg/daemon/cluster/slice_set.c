@@ -151,8 +151,12 @@ static bool agrees_with_plan(const struct slice_set *set, const struct slice_ste
 {
 	scoped(json) json_t *spec = slice_plan_spec(&set->plan, (size_t)(step->slice - set->slices),
 						    step->slice->generation);
+	const json_t *stored = json_object_get(object, "spec");
 
-	return json_equal(spec, json_object_get(object, "spec")) &&
+	/* Some versions of Kubernetes spell "no devices" so. */
+	if (!json_object_get(spec, "devices") && json_is_null(json_object_get(stored, "devices")))
+		json_object_set_new(spec, "devices", json_null());
+	return json_equal(spec, stored) &&
 	       json_equal(step->owners,
 			  json_object_get(json_object_get(object, "metadata"), "ownerReferences"));
 }
@@ -164,8 +168,12 @@ int slice_set_finish(struct slice_set *set, const struct slice_step *step,
 	const bool is_write = step->verb != API_GET;
 	struct slice *slice = step->slice;
 
-	free(take(slice->version));
 	slice->is_known = !code || (code == -ENOENT && !is_write);
+	/* It was only the watch that lagged. */
+	if (!code && !is_write && slice->version &&
+	    str_eq(slice->version, api_metadata(reply->body, "resourceVersion")))
+		return 0;
+	free(take(slice->version));
 	/* After a conflict, or a write that may or may not have arrived, reading tells. */
 	if (code == -EAGAIN || code == -EEXIST || (code == -ENOENT && step->verb != API_CREATE))
 		return 0;

@@ -46,7 +46,7 @@ class Member:
         def whole():
             found = self.slices()
             pools = [each["spec"]["pool"] for each in found]
-            devices = sum(len(each["spec"].get("devices", [])) for each in found)
+            devices = sum(len(each["spec"].get("devices") or []) for each in found)
             is_whole = all(pools.count(pool) == pool["resourceSliceCount"] for pool in pools)
             self.node.daemon.check_alive()
             return is_whole and devices == count and [found]
@@ -151,6 +151,7 @@ def test_a_change_rewrites_only_the_slices_that_it_must(node, member):
     node.write_config(config(sriov(api="dra")))  # devices move between slices
     member.api.wait_for("a new generation", lambda: generations(member.slices()) == {2})
     assert [len(each["spec"]["devices"]) for each in member.wait_for(64)] == [32, 32]
+    assert "ResourceSlice" not in node.daemon.log
 
 
 def test_edits_are_undone_and_neither_a_restart_nor_rest_writes(api, node, member):

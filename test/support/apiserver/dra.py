@@ -27,7 +27,7 @@ def devices_in(slices: list[Any]) -> dict[str, dict[str, Any]]:
             name: next(iter(value.values())) for name, value in device["attributes"].items()
         }
         for each in slices
-        for device in each["spec"].get("devices", [])
+        for device in each["spec"].get("devices") or []
     }
 
 
