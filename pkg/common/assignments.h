@@ -31,7 +31,7 @@ struct claim_use {
 	const char *pod_namespace;
 	const char *pod_name;
 	const char *container;
-	const char *claim;
+	const char *claim; /* NULL for a container that has none, in a pod that has some */
 };
 
 struct assignments {

@@ -1,7 +1,7 @@
 /*
  * Tells the CNI, without the daemon, whether a pod has a DRA claim on a pool with a network. The
- * kubelet stores a claim's pods and devices before it makes a sandbox, also for a claim's second pod,
- * of which the daemon is never told.
+ * kubelet stores a claim's pods and devices before it makes a sandbox, also for a claim's second
+ * pod, of which the daemon is never told.
  */
 #pragma once
 

@@ -75,8 +75,8 @@ static struct allocation *add_row(struct daemon *daemon, const struct pool *pool
 }
 
 /* Such a VF is unhealthy, but a slow kubelet may have chosen it from an earlier list. */
-static int check_not_being_prepared(const struct daemon *daemon, const struct pool *pool,
-				    const struct strings *ids, struct error *err)
+int allocate_check_ready(const struct daemon *daemon, const struct pool *pool,
+			 const struct strings *ids, struct error *err)
 {
 	for_each(id, ids->items, ids->count) {
 		const struct unit *unit = pool_is_exclusive(pool) ? pool_unit(pool, *id) : NULL;
@@ -97,7 +97,7 @@ static int allocate_one(struct daemon *daemon, const char *resource, const struc
 	const struct pool *pool = NULL;
 
 	if (daemon_find_pool(daemon, resource, &pool, err) < 0 ||
-	    check_not_being_prepared(daemon, pool, ids, err) < 0)
+	    allocate_check_ready(daemon, pool, ids, err) < 0)
 		return err->code;
 
 	bool vacated = allocations_vacate(&daemon->allocations, resource, ids);

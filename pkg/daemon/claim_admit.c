@@ -119,7 +119,8 @@ static int check_namespace(const struct daemon *daemon, const struct claim_owner
 		const struct pool *pool = device->admin_access ? NULL : pool_of(daemon, device);
 
 		if (pool && !pool_admits(pool->config, names->namespace))
-			return namespaces_refuse(pool->config->resource_name, names->namespace, err);
+			return namespaces_refuse(pool->config->resource_name, names->namespace,
+						 err);
 	}
 	return 0;
 }
@@ -154,7 +155,8 @@ static int check_free(const struct allocations *table, const struct pool *pool, 
 
 	/* A pod that is deleted by force frees its claim while its containers still run. */
 	if (allocations_find(table, resource, id))
-		return error_set(err, -EBUSY, "%s %s is still held by an earlier pod", resource, id);
+		return error_set(err, -EBUSY, "%s %s is still held by an earlier pod", resource,
+				 id);
 	for (size_t i = 0; unit->kind == UNIT_FIXED && i < unit->member_count; i++) {
 		if (allocations_holder(table, unit->members[i].id))
 			return error_set(err, -EBUSY, "%s is not yet back from an earlier pod",
@@ -232,7 +234,8 @@ static int add_rows(struct daemon *daemon, const struct claim_owner *names,
 			return err->code;
 		name_pod(row, claim, pod);
 		if (row->binds_late && !pod)
-			return error_set(err, -EAGAIN, "%s is changing its allocation", row->resource);
+			return error_set(err, -EAGAIN, "%s is changing its allocation",
+					 row->resource);
 		if (row->binds_late &&
 		    late_bind_claim(daemon, row, pod, first->request, first->strict, err) < 0)
 			return err->code;

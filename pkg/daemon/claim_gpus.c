@@ -104,7 +104,7 @@ static void get(struct search *search, const char *group, const char *kind, cons
 	scoped(mem) char *path =
 		xprintf("%s/namespaces/%s/%s/%s", group, search->pod.namespace, kind, name);
 
-	api_send(cluster_link_api(search->daemon), &(const struct api_request){ .path = path },
+	api_send(cluster_link_reader(search->daemon), &(const struct api_request){ .path = path },
 		 on_reply, search);
 }
 

@@ -1,7 +1,7 @@
 /*
- * A Prepare goes in rounds. Each reads and records the claims that are not settled, asks the kubelet
- * which containers use them, and writes what those get. The kubelet would wait a minute before it
- * tried again, so what may soon pass is left to another round.
+ * A Prepare goes in rounds. Each reads and records the claims that are not settled, asks the
+ * kubelet which containers use them, and writes what those get. The kubelet would wait a minute
+ * before it tried again, so what may soon pass is left to another round.
  */
 #include "pkg/daemon/claim_prepare.h"
 
@@ -59,20 +59,12 @@ struct job {
 	struct timer deadline;
 };
 
-static void *new_message(struct arena *arena, const ProtobufCMessageDescriptor *type)
-{
-	void *message = arena_alloc(arena, 1, type->sizeof_message);
-
-	protobuf_c_message_init(type, message);
-	return message;
-}
-
 static Dra__Device *describe_device(struct job *job, const struct item *item,
 				    const struct claimed_device *device)
 {
 	struct arena *arena = &job->arena;
 	const struct allocation *row = claim_row_with(job->daemon, item->names.uid, device);
-	Dra__Device *out = new_message(arena, &dra__device__descriptor);
+	Dra__Device *out = message_new(arena, &dra__device__descriptor);
 
 	out->pool_name = (char *)device->pool;
 	out->device_name = (char *)device->device;
@@ -86,7 +78,7 @@ static Dra__Device *describe_device(struct job *job, const struct item *item,
 
 static Dra__Prepared *describe_item(struct job *job, struct item *item)
 {
-	Dra__Prepared *result = new_message(&job->arena, &dra__prepared__descriptor);
+	Dra__Prepared *result = message_new(&job->arena, &dra__prepared__descriptor);
 
 	if (!item->settled && !item->err.code)
 		error_set(&item->err, -ETIMEDOUT, "the API server has not shown it within %d s",
@@ -118,7 +110,8 @@ static void answer(void *context)
 	if (!job->call)
 		return;
 	for_each(item, job->items, job->count) {
-		Dra__PreparedEntry *entry = new_message(&job->arena, &dra__prepared_entry__descriptor);
+		Dra__PreparedEntry *entry =
+			message_new(&job->arena, &dra__prepared_entry__descriptor);
 
 		entry->uid = (char *)item->names.uid;
 		entry->result = describe_item(job, item);
@@ -151,8 +144,8 @@ static bool wants_memlock(const struct job *job)
 {
 	for_each(item, job->items, job->count) {
 		for (size_t i = 0; !item->err.code && i < item->claim.device_count; i++) {
-			const struct allocation *row =
-				claim_row_with(job->daemon, item->names.uid, &item->claim.devices[i]);
+			const struct allocation *row = claim_row_with(job->daemon, item->names.uid,
+								      &item->claim.devices[i]);
 			const struct pool *pool =
 				row ? pools_find(&job->daemon->view->pools, row->resource) : NULL;
 
@@ -171,7 +164,8 @@ static void end_round(void *context, const struct assignments *report)
 
 	(void)report;
 	for_each(item, job->items, job->count) {
-		/* A claim that is settled is described again, as a later one may share a container. */
+		/* A claim that is settled is described again, as a later one may share a container.
+		 */
 		if (item->admitted && job->call) {
 			item->err = (struct error){ 0 };
 			claim_describe(job->daemon, item->names.uid, &item->err);
@@ -199,12 +193,13 @@ static void take_next_item(struct job *job)
 	if (!job->call) {
 		finish(job);
 	} else if (job->next == job->count) {
-		podresources_request(job->daemon->podresources, KUBELET_PATIENCE_MS, end_round, job);
+		podresources_request(job->daemon->podresources, KUBELET_PATIENCE_MS, end_round,
+				     job);
 	} else {
 		scoped(mem) char *path = resource_claim_path(&job->items[job->next].names);
 
-		api_send(cluster_link_reader(job->daemon), &(const struct api_request){ .path = path },
-			 on_claim, job);
+		api_send(cluster_link_reader(job->daemon),
+			 &(const struct api_request){ .path = path }, on_claim, job);
 	}
 }
 
@@ -248,8 +243,8 @@ static bool has_several_requests(const struct resource_claim *claim)
 static int read_item(struct job *job, struct item *item, const struct api_reply *reply)
 {
 	if (reply->err.code)
-		return error_set(&item->err, reply->err.code, "cannot get it from the API server: %s",
-				 reply->err.text);
+		return error_set(&item->err, reply->err.code,
+				 "cannot get it from the API server: %s", reply->err.text);
 	json_decref(item->object);
 	item->object = json_incref(reply->body);
 	item->err = (struct error){ 0 };
@@ -345,12 +340,13 @@ int claim_unprepare_handle(struct daemon *daemon, struct rpc_call *call, struct 
 	if (!request)
 		return message_undecodable(err);
 	for_each(claim, request->claims, request->n_claims) {
-		Dra__UnpreparedEntry *entry = new_message(&arena, &dra__unprepared_entry__descriptor);
+		Dra__UnpreparedEntry *entry =
+			message_new(&arena, &dra__unprepared_entry__descriptor);
 
 		claim_release(daemon, (*claim)->uid);
 		json_object_del(daemon->claim_prepare->asked, (*claim)->uid);
 		entry->uid = (*claim)->uid;
-		entry->result = new_message(&arena, &dra__unprepared__descriptor);
+		entry->result = message_new(&arena, &dra__unprepared__descriptor);
 		*arena_push(&arena, response.claims, response.n_claims) = entry;
 	}
 	rpc_reply(call, &response.base);

@@ -10,7 +10,8 @@
 struct cluster_link {
 	struct daemon *daemon;
 	struct api *api; /* or NULL */
-	json_t *node;    /* or NULL */
+	struct api *reader;
+	json_t *node; /* or NULL */
 	struct trouble no_node;
 	struct node_number *claimant; /* NULL without the API server or a state directory */
 
@@ -127,6 +128,7 @@ static void connect_to_cluster(struct cluster_link *link)
 		return;
 	}
 	link->api = api_open(loop, &server);
+	link->reader = api_open_beside(link->api);
 	if (link->path) {
 		link->claimant = node_number_start(loop, link->api, &link->identity, store, link);
 		check_token(link, &server);
@@ -167,6 +169,11 @@ void cluster_link_poll(struct daemon *daemon)
 struct api *cluster_link_api(const struct daemon *daemon)
 {
 	return daemon->cluster_link->api;
+}
+
+struct api *cluster_link_reader(const struct daemon *daemon)
+{
+	return daemon->cluster_link->reader;
 }
 
 const json_t *cluster_link_node(const struct daemon *daemon)

@@ -13,6 +13,9 @@ void cluster_link_poll(struct daemon *daemon);
 /* NULL if the daemon does not use the API server. */
 struct api *cluster_link_api(const struct daemon *daemon);
 
+/* A second client, for the reads that a pod's start waits for. They never queue behind a write. */
+struct api *cluster_link_reader(const struct daemon *daemon);
+
 /*
  * This node's Node as it is now, from a watch, lent until the loop's next turn. A Node that is made
  * again has another UID. NULL means that nothing may be written yet: the API server has not shown

@@ -4,6 +4,7 @@
 
 #include "pkg/base/json.h"
 #include "pkg/base/log.h"
+#include "pkg/daemon/claim_upkeep.h"
 #include "pkg/daemon/cniserver/cniserver.h"
 #include "pkg/daemon/kubelet/podresources.h"
 #include "pkg/daemon/late_binding.h"
@@ -70,6 +71,19 @@ static void on_assignments(void *context, const struct assignments *assignments)
 	send_answer(client, answer);
 }
 
+/* The runtime goes on to create the pod's containers as soon as the CNI has this answer. */
+static json_t *note_attached(struct client *client)
+{
+	struct error err;
+
+	if (!daemon_has_view(client->daemon))
+		error_set(&err, -EAGAIN, "the daemon is still starting");
+	else if (claim_describe_pod(client->daemon, &client->request, &err) == 0)
+		return must(json_pack("{s:i}", "version", CNI_SOCKET_VERSION));
+	log_warning("refused an attachment: %s", err.text);
+	return answer_refusal(&err);
+}
+
 static void on_request(void *daemon, struct request *raw, const char *bytes, size_t len)
 {
 	struct client *client = xcalloc(1, sizeof(*client));
@@ -78,6 +92,8 @@ static void on_request(void *daemon, struct request *raw, const char *bytes, siz
 	*client = (struct client){ .daemon = daemon, .raw = raw };
 	if (question_decode(bytes, len, &client->request, &err) < 0)
 		send_answer(client, answer_refusal(&err));
+	else if (client->request.attached)
+		send_answer(client, note_attached(client));
 	else
 		podresources_request(client->daemon->podresources, PATIENCE_MS, on_assignments,
 				     client);

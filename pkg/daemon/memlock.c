@@ -7,6 +7,7 @@
 #include "pkg/base/backoff.h"
 #include "pkg/base/clock.h"
 #include "pkg/common/assignments.h"
+#include "pkg/daemon/model/allocations/claim_rows.h"
 #include "pkg/daemon/nri/connection.h"
 
 enum { PATIENCE_MS = 3000, REDIAL_FIRST_MS = 1000, REDIAL_LONGEST_MS = 60000 };
@@ -35,10 +36,21 @@ struct memlock {
 
 static bool is_of_pod(const struct allocation *row, const struct nri_container *container)
 {
+	if (allocation_is_claim(row))
+		return claim_is_used_by(row, container->pod_namespace, container->pod_name,
+					container->pod_uid);
 	if (row->checkpointed || !row->listed)
 		return str_eq(row->pod_uid, container->pod_uid);
 	return str_eq(row->pod_name, container->pod_name) &&
 	       str_eq(row->pod_namespace, container->pod_namespace);
+}
+
+/* PodResources omits plain init containers, so a container that it has not shown may have it. */
+static bool may_have_claim(const struct allocation *row, const struct nri_container *container)
+{
+	return !str_eq(row->pod_name, container->pod_name) ||
+	       strings_have(&row->claim.containers, container->name) ||
+	       !strings_have(&row->claim.listed_containers, container->name);
 }
 
 static bool report_shows(const struct assignments *report, const struct nri_container *container,
@@ -74,6 +86,10 @@ static uint64_t granted_bytes(const struct daemon *daemon, const struct nri_cont
 		if (!pool || pool->config->memlock <= bytes ||
 		    !pool_admits(pool->config, container->pod_namespace))
 			continue;
+		if (allocation_is_claim(row)) {
+			bytes = may_have_claim(row, container) ? pool->config->memlock : bytes;
+			continue;
+		}
 		if (!named && !read) {
 			assignments_add_checkpoint(&checkpoint, KUBELET_CHECKPOINT);
 			read = true;

@@ -10,6 +10,7 @@
 #include "pkg/daemon/frontend.h"
 #include "pkg/daemon/host_setup.h"
 #include "pkg/daemon/lookup.h"
+#include "pkg/daemon/model/pools/dra_names.h"
 #include "pkg/daemon/model/view/notices.h"
 #include "pkg/daemon/persist.h"
 #include "pkg/daemon/pf_faults.h"
@@ -20,6 +21,24 @@ struct publisher {
 	struct notices notices; /* those that have been logged */
 	struct error unfit;     /* why the latest config does not fit the host */
 };
+
+static void add_network(const struct options *options, const struct pool *pool, json_t *root)
+{
+	scoped(arena) struct arena arena = { 0 };
+	const struct pool_config *config = pool->config;
+
+	/* Prepare has checked a claim's namespace before the CNI is ever called. */
+	if (pool_uses_api(pool, POOL_API_DEVICE_PLUGIN))
+		namespaces_publish(root, config->resource_name, &config->namespaces);
+	if (!config->network)
+		return;
+	json_array_append_new(json_object_get(root, "resourceNames"),
+			      json_text(config->resource_name));
+	if (options->node_name && pool_uses_api(pool, POOL_API_DRA))
+		kubelet_claims_publish(
+			root, options->kubelet_root,
+			dra_pool_name(options->node_name, config->resource_name, &arena));
+}
 
 /* So that the CNI can tell without the daemon whether a pod holds anything that it attaches, or
  * must not have. */
@@ -33,13 +52,8 @@ static void publish_networks(const struct daemon *daemon)
 	scoped(text) struct text content = { 0 };
 	struct error err;
 
-	for (size_t i = 0; i < pools->count; i++) {
-		namespaces_publish(root, pools->items[i].config->resource_name,
-				   &pools->items[i].config->namespaces);
-		if (pools->items[i].config->network)
-			json_array_append_new(json_object_get(root, "resourceNames"),
-					      json_text(pools->items[i].config->resource_name));
-	}
+	for_each(pool, pools->items, pools->count)
+		add_network(daemon->options, pool, root);
 	json_render(root, JSON_COMPACT, &content);
 	if (persist_is_enabled(daemon) && file_update(path, &content, 0600, &err) < 0)
 		trouble_report(trouble, LEVEL_WARNING, "%s", err.text);

@@ -12,6 +12,7 @@
 #include "pkg/daemon/frontend.h"
 #include "pkg/daemon/kubelet/podresources.h"
 #include "pkg/daemon/lookup.h"
+#include "pkg/daemon/model/allocations/claim_rows.h"
 #include "pkg/daemon/model/allocations/reconcile.h"
 #include "pkg/daemon/persist.h"
 #include "pkg/daemon/publish.h"
@@ -119,7 +120,7 @@ static void report_unreadable(struct daemon *daemon, const struct assignments *r
 
 	if (!why)
 		trouble_end(trouble, "the kubelet's records can be read again");
-	else if (daemon->allocations.count)
+	else if (allocations_need_checkpoint(&daemon->allocations))
 		trouble_report(trouble, LEVEL_WARNING,
 			       "nothing is released while the kubelet's records cannot be read: %s",
 			       why->text);
@@ -162,7 +163,8 @@ static void prompt_kubelet(struct daemon *daemon, const struct assignments *repo
 	struct frontend *plugin = daemon->frontends[POOL_API_DEVICE_PLUGIN];
 	uint64_t pods = 0;
 	int unread = report->checkpoint_error.code;
-	bool in_doubt = unread && (unread != -ENOENT || daemon->allocations.count);
+	bool in_doubt =
+		unread && (unread != -ENOENT || allocations_need_checkpoint(&daemon->allocations));
 
 	for (size_t i = 0; i < daemon->allocations.count; i++) {
 		const struct allocation *row = daemon->allocations.rows[i];
@@ -186,7 +188,7 @@ static void clean_up(struct daemon *daemon, const struct assignments *report)
 {
 	const struct container_context files = daemon_container_context(daemon);
 	bool unused = assignments_before_any_plugin(report) && !report->list_error.code &&
-		      !daemon->allocations.count;
+		      !allocations_need_checkpoint(&daemon->allocations);
 
 	prompt_kubelet(daemon, report);
 	if (!assignments_conclusive(report) && !unused)

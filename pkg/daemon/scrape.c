@@ -18,6 +18,8 @@ static const char *const timed_methods[] = {
 	"GetDevicePluginOptions",
 	"GetInfo",
 	"GetPreferredAllocation",
+	"NodePrepareResources",
+	"NodeUnprepareResources",
 	"NotifyRegistrationStatus",
 	"PreStartContainer",
 };

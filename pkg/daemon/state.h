@@ -39,6 +39,8 @@ struct daemon {
 	struct memlock *memlock;
 	struct cluster_link *cluster_link;
 	struct gpu_slices *gpu_slices;
+	struct claim_upkeep *claim_upkeep;
+	struct claim_prepare *claim_prepare;
 	struct node_status *node_status;
 };
 

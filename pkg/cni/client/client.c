@@ -8,6 +8,7 @@
 #include "pkg/base/unix_socket.h"
 #include "pkg/common/checkpoint.h"
 #include "pkg/common/cni_socket/question.h"
+#include "pkg/common/kubelet_claims.h"
 #include "pkg/common/namespaces.h"
 
 enum {
@@ -109,11 +110,9 @@ int client_check_namespace(const struct network *network, const struct pod_ident
 	return namespaces_check_pod(path, network->resource_name, pod->uid, pod->namespace, err);
 }
 
-static enum verdict holds_networked_resource(const struct network *network, const char *pod_uid)
+static enum verdict holds_networked_resource(const json_t *networks, const char *pod_uid)
 {
-	scoped(mem) char *path = networks_path(network);
 	scoped(arena) struct arena arena = { 0 };
-	scoped(json) json_t *networks = NULL;
 	struct checkpoint_entries held;
 	struct error ignored;
 	const int rc = checkpoint_read_held(KUBELET_CHECKPOINT, str_or(pod_uid, ""), &arena, &held,
@@ -124,7 +123,6 @@ static enum verdict holds_networked_resource(const struct network *network, cons
 		return VERDICT_NO;
 	if (rc < 0 || !pod_uid)
 		return VERDICT_UNKNOWN;
-	json_file_read(path, ANSWER_MAX_BYTES, &networks, &ignored);
 
 	const json_t *resources = json_object_get(networks, "resourceNames");
 
@@ -137,11 +135,27 @@ static enum verdict holds_networked_resource(const struct network *network, cons
 	return VERDICT_NO;
 }
 
-/* The checkpoint comes first, so that a slow daemon delays no pod that holds nothing. */
+static enum verdict needs_network(const struct network *network, const char *pod_uid)
+{
+	scoped(mem) char *path = networks_path(network);
+	scoped(json) json_t *networks = NULL;
+	struct error ignored;
+
+	json_file_read(path, ANSWER_MAX_BYTES, &networks, &ignored);
+
+	const int claims = kubelet_claims_need_network(networks, pod_uid, &ignored);
+	const enum verdict holds = holds_networked_resource(networks, pod_uid);
+
+	if (claims > 0 || holds == VERDICT_YES)
+		return VERDICT_YES;
+	return claims < 0 ? VERDICT_UNKNOWN : holds;
+}
+
+/* The kubelet's files come first, so that a slow daemon delays no pod that holds nothing. */
 int client_resolve_pod(const struct network *network, const struct pod_identity *pod,
 		       struct arena *arena, struct answer *out, struct error *err)
 {
-	enum verdict holds = holds_networked_resource(network, pod->uid);
+	enum verdict holds = needs_network(network, pod->uid);
 
 	if (holds == VERDICT_NO || (!pod->name && !pod->uid))
 		return 0;
@@ -159,6 +173,17 @@ int client_resolve_pod(const struct network *network, const struct pod_identity 
 		"cannot tell whether the pod holds an RDMA resource, so nothing is attached: %s",
 		err->text);
 	return 0;
+}
+
+int client_report_attached(const struct network *network, const struct pod_identity *pod,
+			   struct error *err)
+{
+	scoped(arena) struct arena arena = { 0 };
+	scoped(answer) struct answer answer = { 0 };
+	struct question question = question_about(pod);
+
+	question.attached = true;
+	return ask(network, &question, ANSWER_WAIT_S, &arena, &answer, err);
 }
 
 static bool checkpoint_shows_device(const char *pod_uid, const char *device_id)

@@ -17,6 +17,10 @@ int client_resolve_units(const struct network *network, const struct pod_identit
 int client_resolve_pod(const struct network *network, const struct pod_identity *pod,
 		       struct arena *arena, struct answer *out, struct error *err);
 
+/* Has the daemon describe the pod's claims to its containers, which cannot be created before. */
+int client_report_attached(const struct network *network, const struct pod_identity *pod,
+			   struct error *err);
+
 /* Gives -EACCES unless the kubelet allocated the device to the pod. */
 int client_check_allocated(const struct network *network, const struct pod_identity *pod,
 			   const char *device_id, struct error *err);

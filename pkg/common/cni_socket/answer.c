@@ -40,6 +40,7 @@ static int decode_unit(const json_t *object, struct arena *arena, struct resolve
 
 	unit->resource_name = text_at(object, "resourceName");
 	unit->device_id = text_at(object, "deviceID");
+	unit->interface_name = text_at(object, "interfaceName");
 	unit->shared = str_eq(text_at(object, "mode"), "shared");
 	unit->network = json_object_get(object, "network");
 	json_array_foreach(json_object_get(object, "devices"), i, item) {
@@ -83,6 +84,7 @@ int answer_decode(const char *bytes, size_t len, struct arena *arena, struct ans
 	answer.verified = json_flag_at(answer.root, "verified");
 	answer.node_rails = json_object_get(answer.root, "rails");
 	json_array_foreach(json_object_get(answer.root, "attachments"), i, item) {
+		answer.has_claims |= text_at(item, "claim") != NULL;
 		if (decode_unit(item, arena, arena_push(arena, answer.units, answer.unit_count),
 				err))
 			return err->code;

@@ -28,6 +28,7 @@ json_t *answer_refusal(const struct error *err);
 struct resolved_unit {
 	const char *resource_name;
 	const char *device_id;
+	const char *interface_name; /* that its claim asks for */
 	bool shared;
 	bool spare; /* set by the CNI: it is attached only because no other attachment has asked */
 	json_t *network;
@@ -38,7 +39,8 @@ struct resolved_unit {
 /* A zeroed answer is empty. */
 struct answer {
 	json_t *root;
-	bool verified; /* the kubelet confirmed that the pod holds these units */
+	bool verified;   /* the kubelet confirmed that the pod holds these units */
+	bool has_claims; /* so the daemon must be told when they are attached */
 	struct resolved_unit *units;
 	size_t unit_count;
 	const json_t *node_rails; /* the names of all of the node's rails, or NULL */

@@ -13,7 +13,10 @@ void question_encode(const struct question *question, struct text *out)
 {
 	scoped(json) json_t *root =
 		must(json_pack("{s:i, s:s, s:{}}", "version", CNI_SOCKET_VERSION, "op",
-			       question->whole_pod ? "pod" : "resolve", "pod"));
+			       question->attached    ? "attached"
+			       : question->whole_pod ? "pod"
+						     : "resolve",
+			       "pod"));
 	json_t *pod = json_object_get(root, "pod");
 
 	json_put_text(pod, "namespace", question->pod_namespace);
@@ -63,10 +66,14 @@ int question_decode(const char *bytes, size_t len, struct question *out, struct 
 	    read_text(out, pod, "uid", &out->pod_uid, err) < 0)
 		return err->code;
 	out->whole_pod = str_eq(op, "pod");
+	out->attached = str_eq(op, "attached");
+	if (out->attached)
+		return 0;
 	if (!out->whole_pod && !str_eq(op, "resolve"))
-		return error_set(err, -EINVAL,
-				 "key \"op\": expected \"resolve\" or \"pod\", found \"%s\"",
-				 str_or(op, ""));
+		return error_set(
+			err, -EINVAL,
+			"key \"op\": expected \"resolve\", \"pod\" or \"attached\", found \"%s\"",
+			str_or(op, ""));
 	if (!out->whole_pod && !out->resource && !out->device_id)
 		return error_set(err, -EINVAL,
 				 "\"resolve\" needs \"resourceName\" or \"deviceID\"");

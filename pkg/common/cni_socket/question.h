@@ -10,6 +10,7 @@ enum { QUESTION_MAX_BYTES = 64 * 1024 };
 struct question {
 	struct arena arena;
 	bool whole_pod; /* everything from pools that have a network */
+	bool attached;  /* it only says that an ADD for one of the pod's claims has succeeded */
 	bool all_units; /* with the unit of device_id, the pod's others of that resource */
 	const char *pod_namespace;
 	const char *pod_name;

@@ -72,6 +72,10 @@ static int describe_claim(const struct question *request, const struct claim *cl
 	json_put_text(out->json, "resourceName", claim->resource);
 	json_put_text(out->json, "deviceID", claim->ids.items[0]);
 	json_put_text(out->json, "mode", pool_mode_name(pool->config->mode));
+	for (size_t i = 0; i < claim->ids.count && claim->rows[i]; i++) {
+		json_put_text(out->json, "claim", claim->rows[i]->claim.name);
+		json_put_text(out->json, "interfaceName", claim->rows[i]->claim.interface_name);
+	}
 	if (request->whole_pod)
 		json_object_set(out->json, "network", pool->config->network);
 	for (size_t i = 0; i < devices.count; i++) {

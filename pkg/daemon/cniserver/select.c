@@ -3,6 +3,7 @@
 
 #include "pkg/common/namespaces.h"
 #include "pkg/daemon/cniserver/cniserver.h"
+#include "pkg/daemon/model/allocations/claim_rows.h"
 
 static bool is_served(const struct pool *pool)
 {
@@ -24,6 +25,9 @@ static enum witness witness_for(const struct question *request, const struct all
 static bool is_pods(const struct question *request, enum witness witness,
 		    const struct allocation *row)
 {
+	if (allocation_is_claim(row))
+		return claim_is_used_by(row, request->pod_namespace, request->pod_name,
+					request->pod_uid);
 	if (witness == BY_UID)
 		return row->checkpointed && str_eq(row->pod_uid, request->pod_uid);
 	return row->listed && str_eq(row->pod_name, request->pod_name) &&
@@ -81,11 +85,18 @@ static void select_held(struct question *request, const struct pools *pools,
 	}
 }
 
-static int refuse_unheld(const struct question *request, struct error *err)
+static int refuse_unheld(const struct question *request, const struct pools *pools,
+			 struct error *err)
 {
+	const struct pool *pool = pools_find(pools, request->resource);
 	const char *namespace = str_or(request->pod_namespace, "");
 	const char *name = str_or(request->pod_name, request->pod_uid);
 
+	if (pool && pool->config->api == POOL_API_DRA)
+		return error_set(err, -EPERM,
+				 "pod %s/%s names this network but has no claim on %s; add one to "
+				 "its resourceClaims and to a container's resources.claims",
+				 namespace, name, request->resource);
 	if (!request->device_id)
 		return error_set(err, -EPERM,
 				 "pod %s/%s names this network but has not requested its resource; "
@@ -166,7 +177,23 @@ static int select_claims(struct question *request, const struct pools *pools,
 		request->device_id = NULL;
 		select_held(request, pools, table, witness, out);
 	}
-	return out->count || request->whole_pod ? 0 : refuse_unheld(request, err);
+	return out->count || request->whole_pod ? 0 : refuse_unheld(request, pools, err);
+}
+
+/* The kubelet lets any number of pods use a claim, and tells the daemon only of the first. */
+static int check_sole_pod(const struct question *request, const struct claim *claim,
+			  struct error *err)
+{
+	for_each(row, claim->rows, claim->ids.count) {
+		if (allocation_is_claim(*row) && !str_eq((*row)->pod_name, request->pod_name))
+			return error_set(
+				err, -EAGAIN,
+				"claim %s is in use by pod %s, and its devices can be attached "
+				"to only one pod; give each pod a claim of its own, from a "
+				"ResourceClaimTemplate",
+				(*row)->claim.name, (*row)->pod_name);
+	}
+	return 0;
 }
 
 int cniserver_select(struct question *request, const struct pools *pools,
@@ -178,6 +205,8 @@ int cniserver_select(struct question *request, const struct pools *pools,
 		if (!pool_admits(pools_find(pools, claim->resource)->config,
 				 request->pod_namespace))
 			return namespaces_refuse(claim->resource, request->pod_namespace, err);
+		if (out->verified && check_sole_pod(request, claim, err) < 0)
+			return err->code;
 	}
 	return 0;
 }

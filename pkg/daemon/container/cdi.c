@@ -235,6 +235,13 @@ bool cdi_slots_defined(const char *cdi_name)
 	return file_exists(AT_FDCWD, slots_path(cdi_name, &arena));
 }
 
+void cdi_remove_slots(const char *cdi_name)
+{
+	scoped(arena) struct arena arena = { 0 };
+
+	unlink(slots_path(cdi_name, &arena));
+}
+
 int cdi_write_slots(const char *cdi_name, const struct container_edits *edits, bool *replaced,
 		    struct error *err)
 {

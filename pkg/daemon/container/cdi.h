@@ -25,13 +25,15 @@ bool cdi_pool_gives(const struct node_source *source, const struct pool *pool,
 
 void cdi_remove_pool(const char *resource);
 
-/* Slots that are bound late have one CDI device for each container, in a spec of its own. */
+/* A row that is bound late, or is a claim's, has one CDI device in a spec of its own. */
 const char *cdi_slots_name(const char *cdi_name, struct arena *arena);
 bool cdi_slots_defined(const char *cdi_name);
 
 /* *replaced tells whether there was a spec that said otherwise. */
 int cdi_write_slots(const char *cdi_name, const struct container_edits *edits, bool *replaced,
 		    struct error *err);
+
+void cdi_remove_slots(const char *cdi_name);
 
 /* Removes the specs of slots, but for these names. */
 void cdi_collect_slots(const struct strings *cdi_names);

@@ -168,15 +168,13 @@ static int confirm_nodes(const struct container_context *context, const struct a
 								      err);
 }
 
-int container_prepare_start(const struct container_context *context,
+/* All that the row's container has, with its interfaces. paths gets its /run/rdma directories. */
+static int gather_container(const struct container_context *context,
 			    const struct allocations *table, const struct allocation *row,
-			    const struct attachment_summaries *journal, struct error *err)
+			    const struct attachment_summaries *journal,
+			    struct container_devices *devices, struct strings *paths,
+			    struct error *err)
 {
-	scoped(container_devices) struct container_devices devices = { 0 };
-	struct strings paths = { 0 };
-
-	if (confirm_nodes(context, row, err) < 0)
-		return err->code;
 	for (size_t i = 0; i < table->count; i++) {
 		const struct allocation *other = table->rows[i];
 
@@ -187,16 +185,47 @@ int container_prepare_start(const struct container_context *context,
 
 		if (!pool || pool->foreign || !pool->config->traits->run_rdma)
 			continue;
-		if (container_devices_add(&devices, pool, other, &other->ids, err) < 0)
+		if (container_devices_add(devices, pool, other, &other->ids, err) < 0)
 			return err->code;
-		strings_add(&devices.arena, &paths,
+		strings_add(&devices->arena, paths,
 			    rundir_path(context->rundirs, other->resource, &other->ids,
-					&devices.arena));
+					&devices->arena));
 	}
-	interfaces_note(&devices, row, journal, context->host_root);
-	if (interfaces_require(&devices, row, err) < 0)
+	interfaces_note(devices, row, journal, context->host_root);
+	return interfaces_require(devices, row, err);
+}
+
+int container_prepare_start(const struct container_context *context,
+			    const struct allocations *table, const struct allocation *row,
+			    const struct attachment_summaries *journal, struct error *err)
+{
+	scoped(container_devices) struct container_devices devices = { 0 };
+	struct strings paths = { 0 };
+
+	if (confirm_nodes(context, row, err) < 0 ||
+	    gather_container(context, table, row, journal, &devices, &paths, err) < 0)
 		return err->code;
 	return prepare_rundirs(context, &paths, &devices, err);
+}
+
+int container_prepare_claim(const struct container_context *context,
+			    const struct allocations *table, const struct allocation *row,
+			    const struct attachment_summaries *journal, struct error *err)
+{
+	scoped(container_devices) struct container_devices own = { 0 };
+	scoped(container_devices) struct container_devices all = { 0 };
+	struct strings paths = { 0 };
+	struct container_part part;
+
+	if (part_of(context, row, &part, err) == 0 &&
+	    container_devices_add(&own, part.pool, row, &row->ids, err) == 0 &&
+	    container_check_network(part.pool, table, row, journal, err) == 0 &&
+	    gather_container(context, table, row, journal, &all, &paths, err) == 0 &&
+	    prepare_claim_spec(context, &part, &own, &all, err) == 0)
+		return 0;
+	/* An earlier spec may name nodes that are another pod's by now. */
+	cdi_remove_slots(row->cdi_name);
+	return err->code;
 }
 
 /* A stand-in for a Go plugin has no slots, and those in the CDI folder are a second daemon's. */

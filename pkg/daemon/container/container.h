@@ -32,6 +32,14 @@ int container_prepare_start(const struct container_context *context,
 			    const struct allocations *table, const struct allocation *row,
 			    const struct attachment_summaries *journal, struct error *err);
 
+/*
+ * Writes the CDI spec and the /run/rdma of a claim's row. Gives -ENETDOWN while the pod lacks a
+ * network that the pool demands. No container can then be made from the row.
+ */
+int container_prepare_claim(const struct container_context *context,
+			    const struct allocations *table, const struct allocation *row,
+			    const struct attachment_summaries *journal, struct error *err);
+
 /* Fails unless the CNI has attached the network of the row's pool to the row's pod. */
 int container_check_network(const struct pool *pool, const struct allocations *table,
 			    const struct allocation *row,

@@ -308,6 +308,52 @@ int prepare_bound_spec(const struct container_context *context, const struct con
 	return replaced ? start_later(err) : 0;
 }
 
+static void add_pool_variables(const struct node_source *source, const struct pool *pool,
+			       const struct container_devices *all, struct container_edits *out)
+{
+	scoped(container_devices) struct container_devices devices = { 0 };
+
+	for_each(device, all->items, all->count) {
+		if (device->pool == pool)
+			*arena_push(&devices.arena, devices.items, devices.count) = *device;
+	}
+
+	const struct strings ids = function_ids(&devices, &devices.arena);
+
+	pciinfo_add_variables(source, pool, &ids, &devices, out);
+}
+
+int prepare_claim_spec(const struct container_context *context, const struct container_part *part,
+		       const struct container_devices *own, const struct container_devices *all,
+		       struct error *err)
+{
+	scoped(container_devices) struct container_devices live_own = { 0 };
+	scoped(container_devices) struct container_devices live_all = { 0 };
+	const struct node_source source = source_of(context, &live_own.arena);
+	struct container_edits edits = { .arena = &live_own.arena };
+	bool replaced = false;
+
+	container_devices_live(own, context->host_root, &live_own);
+	container_devices_live(all, context->host_root, &live_all);
+	if (pool_is_exclusive(part->pool) && require_verbs(&live_own, err) < 0)
+		return err->code;
+
+	const struct strings nodes = nodes_of(&source, part->pool, &live_own);
+
+	if (!nodes.count)
+		return error_set(err, -ENODEV, "the claim's devices have left %s",
+				 part->pool->config->resource_name);
+	edits_add_nodes(&edits, &nodes, "rw");
+	if (pool_is_exclusive(part->pool))
+		add_pool_variables(&source, part->pool, &live_all, &edits);
+	publish_device_info(part);
+	if (mount_rundir(context, part, &live_all, &edits, err) < 0 ||
+	    rundir_note_nodes(rundir_of(context, part, edits.arena), &source, &live_own, false,
+			      err) < 0)
+		return err->code;
+	return cdi_write_slots(part->cdi_name, &edits, &replaced, err);
+}
+
 /* A running pod may have CDI names from a time when the daemon's flags were different. */
 static bool has_spec(const struct container_context *context, const struct pool *pool)
 {

@@ -23,7 +23,7 @@ struct container_context {
 struct container_part {
 	const struct pool *pool;
 	const struct strings *ids;
-	const char *cdi_name; /* of slots that are bound late; else NULL */
+	const char *cdi_name; /* of slots that are bound late, or of a claim; else NULL */
 };
 
 int prepare_edits(const struct container_context *context, const struct container_part *part,
@@ -38,6 +38,14 @@ int prepare_unbound_edits(const struct container_context *context,
 /* Defines that device. Gives -EAGAIN if it had to replace a spec that said otherwise. */
 int prepare_bound_spec(const struct container_context *context, const struct container_part *part,
 		       const struct container_devices *devices, struct error *err);
+
+/*
+ * Defines a claim's CDI device, with the nodes of the part's own devices. A runtime keeps one mount
+ * and one value of a variable, so those describe all that the container has.
+ */
+int prepare_claim_spec(const struct container_context *context, const struct container_part *part,
+		       const struct container_devices *own, const struct container_devices *all,
+		       struct error *err);
 
 /*
  * Before each start: makes the edits of prepare_edits give the functions' present nodes, or fails.

@@ -102,8 +102,9 @@ struct endpoint *endpoint_new(const struct endpoint_site *site, const struct poo
 	endpoint->server = rpc_server_new(site->rpc, on_call, endpoint);
 	message_device_list(pool, &endpoint->list);
 
+	static const char *const versions[] = { API_VERSION, NULL };
 	scoped(mem) char *socket_name = pool_socket_name(pool->config);
-	const struct plugin_identity plugin = { "DevicePlugin", endpoint->resource, API_VERSION,
+	const struct plugin_identity plugin = { "DevicePlugin", endpoint->resource, versions,
 						socket_name,    call_register,      endpoint };
 
 	endpoint->registration =

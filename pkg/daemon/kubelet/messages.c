@@ -6,7 +6,7 @@
 #include "pkg/base/log.h"
 #include "pkg/daemon/model/pools/prefer.h"
 
-static void *new_message(struct arena *arena, const ProtobufCMessageDescriptor *type)
+void *message_new(struct arena *arena, const ProtobufCMessageDescriptor *type)
 {
 	void *message = arena_alloc(arena, 1, type->sizeof_message);
 
@@ -17,7 +17,7 @@ static void *new_message(struct arena *arena, const ProtobufCMessageDescriptor *
 /* Adds an empty message to a repeated field, and returns it. */
 #define add_message(arena, parent, field, type)                                                    \
 	(*arena_push(arena, (parent)->field, (parent)->n_##field) =                                \
-		 new_message(arena, &v1beta1__##type##__descriptor))
+		 message_new(arena, &v1beta1__##type##__descriptor))
 
 void message_device_list(const struct pool *pool, struct text *out)
 {
@@ -36,7 +36,7 @@ void message_device_list(const struct pool *pool, struct text *out)
 		device->health = unit->fault == FAULT_NONE ? "Healthy" : "Unhealthy";
 		if (unit->numa_node < 0)
 			continue;
-		device->topology = new_message(&arena, &v1beta1__topology_info__descriptor);
+		device->topology = message_new(&arena, &v1beta1__topology_info__descriptor);
 		add_message(&arena, device->topology, nodes, numanode)->id = unit->numa_node;
 	}
 
@@ -64,7 +64,7 @@ V1beta1__ContainerAllocateResponse *message_edits(const struct container_edits *
 {
 	struct arena *arena = edits->arena;
 	V1beta1__ContainerAllocateResponse *out =
-		new_message(arena, &v1beta1__container_allocate_response__descriptor);
+		message_new(arena, &v1beta1__container_allocate_response__descriptor);
 
 	for_each(variable, edits->variables, edits->variable_count)
 		set_pair(add_message(arena, out, envs, pair), variable->key, variable->value);
@@ -97,7 +97,7 @@ message_preference(const struct pool *pool,
 		   const V1beta1__ContainerPreferredAllocationRequest *request, struct arena *arena)
 {
 	V1beta1__ContainerPreferredAllocationResponse *out =
-		new_message(arena, &v1beta1__container_preferred_allocation_response__descriptor);
+		message_new(arena, &v1beta1__container_preferred_allocation_response__descriptor);
 	const struct strings available =
 		message_strings(request->available_device_ids, request->n_available_device_ids);
 	const struct strings required = message_strings(request->must_include_device_ids,

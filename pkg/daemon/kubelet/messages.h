@@ -6,6 +6,9 @@
 #include "pkg/daemon/kubelet/rpc/rpc.h"
 #include "pkg/daemon/model/pools/pools.h"
 
+/* An empty message of any type, in the arena. */
+void *message_new(struct arena *arena, const ProtobufCMessageDescriptor *type);
+
 /* Appends the packed ListAndWatchResponse. */
 void message_device_list(const struct pool *pool, struct text *out);
 

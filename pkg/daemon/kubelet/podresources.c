@@ -38,8 +38,7 @@ static void append(struct waiter **list, struct waiter *waiter)
 	*list = waiter;
 }
 
-static void add_claim(struct assignments *assignments, struct assignment holder,
-		      const V1__DynamicResource *claim)
+static void add_use(struct assignments *assignments, struct assignment holder, const char *claim)
 {
 	struct arena *arena = &assignments->arena;
 
@@ -47,7 +46,13 @@ static void add_claim(struct assignments *assignments, struct assignment holder,
 		(struct claim_use){ arena_strdup(arena, holder.pod_namespace),
 				    arena_strdup(arena, holder.pod_name),
 				    arena_strdup(arena, holder.container),
-				    arena_strdup(arena, claim->claim_name) };
+				    arena_strdup(arena, claim) };
+}
+
+static void add_claim(struct assignments *assignments, struct assignment holder,
+		      const V1__DynamicResource *claim)
+{
+	add_use(assignments, holder, claim->claim_name);
 	holder.dynamic = true;
 	for (size_t i = 0; i < claim->n_claim_resources; i++) {
 		holder.resource = claim->claim_resources[i]->driver_name;
@@ -57,6 +62,10 @@ static void add_claim(struct assignments *assignments, struct assignment holder,
 
 static void add_pod(struct assignments *assignments, const V1__PodResources *pod)
 {
+	bool has_claims = false;
+
+	for (size_t c = 0; c < pod->n_containers; c++)
+		has_claims |= pod->containers[c]->n_dynamic_resources;
 	for (size_t c = 0; c < pod->n_containers; c++) {
 		const V1__ContainerResources *container = pod->containers[c];
 		struct assignment holder = {
@@ -75,6 +84,8 @@ static void add_pod(struct assignments *assignments, const V1__PodResources *pod
 		}
 		for (size_t d = 0; d < container->n_dynamic_resources; d++)
 			add_claim(assignments, holder, container->dynamic_resources[d]);
+		if (has_claims && !container->n_dynamic_resources)
+			add_use(assignments, holder, NULL);
 	}
 }
 

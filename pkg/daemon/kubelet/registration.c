@@ -36,6 +36,8 @@ struct registration {
 	struct listener listener;
 	bool in_registry; /* the kubelet finds the socket, and there is no Register call */
 	bool registering;
+	bool accepted; /* these two are the last word of the kubelet to a DRA driver */
+	bool refused;
 	struct timespec kubelet_started;
 	bool kubelet_is_hidden; /* it calls, but its own socket is not where it should be */
 	struct timer timer;
@@ -82,6 +84,9 @@ static int listen_anew(struct registration *registration, struct error *err)
 	scoped(mem) char *registry = xprintf("%s/plugins_registry", registration->kubelet_root);
 
 	registration->in_registry = file_exists(AT_FDCWD, registry);
+	if (!registration->in_registry && !registration->plugin.call_register)
+		return error_set(err, -ENOENT, "DRA needs %s mounted in the daemon's pod",
+				 registry);
 
 	scoped(mem) char *path =
 		socket_path(registration, registration->in_registry ? registry : DEVICE_PLUGIN_DIR);
@@ -176,6 +181,7 @@ static void pursue_kubelet(void *context)
 
 	timer_reset(&registration->timer, LOOK_AGAIN_MS);
 	if (attempt_registration(registration, &err) < 0) {
+		registration->refused |= !registration->in_registry;
 		complain(registration, &err);
 	} else if (!registration->unregistered.active &&
 		   clock_ms() - registration->unwatched_since_ms > COMPLAIN_AFTER_MS) {
@@ -190,13 +196,13 @@ static void pursue_kubelet(void *context)
 static void get_info(struct registration *registration, struct rpc_call *call)
 {
 	Pluginregistration__PluginInfo info = PLUGINREGISTRATION__PLUGIN_INFO__INIT;
-	char *versions[] = { (char *)registration->plugin.version };
 
 	info.type = (char *)registration->plugin.type;
 	info.name = (char *)registration->plugin.name;
 	info.endpoint = (char *)str_or(registration->listener.path, "");
-	info.supported_versions = versions;
-	info.n_supported_versions = ARRAY_SIZE(versions);
+	info.supported_versions = (char **)registration->plugin.versions;
+	while (info.supported_versions[info.n_supported_versions])
+		info.n_supported_versions++;
 	registration->kubelet_is_hidden = kubelet_is_down();
 	registration->next_attempt_ms = clock_ms() + FIRST_PATIENCE_MS;
 	rpc_reply(call, &info.base);
@@ -213,6 +219,14 @@ static void note_registration(struct registration *registration, struct rpc_call
 	if (status && !status->plugin_registered) {
 		error_set(&err, -EPERM, "the kubelet refused it: %s", status->error);
 		complain(registration, &err);
+	}
+	if (status && !registration->plugin.call_register) {
+		registration->accepted = status->plugin_registered;
+		registration->refused = !status->plugin_registered;
+		if (registration->accepted)
+			registration_succeeded(registration);
+		else
+			timer_arm_if_idle(&registration->timer, LOOK_AGAIN_MS);
 	}
 	rpc_reply(call, &response.base);
 }
@@ -246,13 +260,34 @@ bool registration_socket_in_place(const struct registration *registration)
 	return listener_in_place(&registration->listener);
 }
 
+void registration_check(struct registration *registration)
+{
+	if (!registration->accepted ||
+	    (!kubelet_is_new(registration) && listener_in_place(&registration->listener)))
+		return;
+	registration->accepted = false;
+	begin_unwatched(registration, 0);
+	/* A new kubelet finds the socket unaided. */
+	wait_for_kubelet(registration);
+}
+
+bool registration_is_accepted(const struct registration *registration)
+{
+	return registration->accepted;
+}
+
+bool registration_is_refused(const struct registration *registration)
+{
+	return registration->refused;
+}
+
 struct registration *registration_new(struct loop *loop, const char *kubelet_root,
 				      struct rpc_server *server,
 				      const struct plugin_identity *plugin)
 {
 	struct registration *registration = xcalloc(1, sizeof(*registration));
 	struct plugin_identity *copy = &registration->plugin;
-	const char **texts[] = { &copy->type, &copy->name, &copy->version, &copy->socket_name };
+	const char **texts[] = { &copy->type, &copy->name, &copy->socket_name };
 
 	*copy = *plugin;
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)

@@ -3,17 +3,17 @@
 
 #include "pkg/daemon/kubelet/rpc/rpc.h"
 
-/* The strings are copied. */
+/* The strings are copied, but for the versions. */
 struct plugin_identity {
 	const char *type; /* as the kubelet's plugin watcher knows it: "DevicePlugin" */
 	const char *name;
-	const char *version;
-	const char *socket_name; /* without ".sock" */
+	const char *const *versions; /* ends in NULL */
+	const char *socket_name;     /* without ".sock" */
 
 	/*
 	 * Where the kubelet has no plugins_registry, a device plugin calls Register instead. This
 	 * starts that call, for the socket with this file name. The question lacks only its
-	 * messages.
+	 * messages. NULL for a DRA driver, which is registered once the kubelet says so.
 	 */
 	int (*call_register)(void *context, const char *socket_file,
 			     const struct rpc_question *question, struct error *err);
@@ -36,3 +36,8 @@ void registration_succeeded(struct registration *registration);
 void registration_lost(struct registration *registration);
 
 bool registration_socket_in_place(const struct registration *registration);
+
+/* For a DRA driver. The first notices that the kubelet is new or the socket gone. */
+void registration_check(struct registration *registration);
+bool registration_is_accepted(const struct registration *registration);
+bool registration_is_refused(const struct registration *registration);

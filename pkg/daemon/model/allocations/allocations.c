@@ -62,6 +62,7 @@ struct allocation *allocations_add(struct allocations *table, const struct alloc
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
 		*texts[i] = arena_strdup(&row->arena, *texts[i]);
 	row->ids = strings_copy(&row->arena, &draft->ids);
+	row->claim.containers = strings_copy(&row->arena, &draft->claim.containers);
 	strings_sort(&row->ids);
 	row->key = allocation_key(row->resource, &row->ids);
 	row->functions = NULL;
@@ -244,8 +245,31 @@ bool allocations_may_hold(const struct allocations *table, const char *function_
 	return false;
 }
 
+static bool claim_shares_container(const struct allocation *claim, const struct allocation *other)
+{
+	if (allocation_is_released(claim) || allocation_is_released(other) ||
+	    !str_eq(claim->pod_name, other->pod_name) ||
+	    !str_eq(claim->pod_namespace, other->pod_namespace))
+		return false;
+	if (!allocation_is_claim(other))
+		return other->listed && strings_have(&claim->claim.containers, other->container);
+	if (claim->pod_uid && other->pod_uid && !str_eq(claim->pod_uid, other->pod_uid))
+		return false;
+	for_each(container, other->claim.containers.items, other->claim.containers.count) {
+		if (strings_have(&claim->claim.containers, *container))
+			return true;
+	}
+	/* Without PodResources nothing says otherwise. */
+	return str_eq(claim->claim.uid, other->claim.uid) && !claim->claim.containers.count &&
+	       !other->claim.containers.count;
+}
+
 bool allocations_share_container(const struct allocation *a, const struct allocation *b)
 {
+	if (allocation_is_claim(a))
+		return claim_shares_container(a, b);
+	if (allocation_is_claim(b))
+		return claim_shares_container(b, a);
 	if (a->listed != b->listed || !str_eq(a->container, b->container))
 		return false;
 	if (a->listed)

@@ -18,6 +18,7 @@
 
 #include <stdint.h>
 
+#include "pkg/base/log.h"
 #include "pkg/base/text.h"
 
 /* What a device ID stands for. */
@@ -46,6 +47,14 @@ struct claim_owner {
 	const char *name;
 	const char *request;        /* "nics" or "nics/first-choice" */
 	const char *interface_name; /* the claim's "interfaceName", or NULL */
+	struct strings containers;  /* those of the row's pod that have the request */
+
+	/* The rest is not stored. */
+	struct strings pods;              /* all that PodResources last showed to use the claim */
+	struct strings listed_containers; /* all of the row's pod that it has shown */
+	int64_t shown_ms;                 /* when the claim was last known to be in use */
+	uint64_t described;               /* a hash of what its CDI spec was made from */
+	struct trouble withheld;          /* why it has no CDI spec */
 };
 
 struct allocation {
@@ -138,7 +147,7 @@ bool allocation_matches(const struct allocation *row, uint64_t key, const char *
 			const struct strings *ids);
 bool allocations_overlap(const struct allocation *a, const struct allocation *b);
 
-/* True if the kubelet's last report gave both to one container. */
+/* True if the kubelet gave both to one container. Several containers can have a claim's row. */
 bool allocations_share_container(const struct allocation *a, const struct allocation *b);
 
 /* The first function that the ID stands for, and the row's entry for a function. Or NULL. */

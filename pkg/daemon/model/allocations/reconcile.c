@@ -1,5 +1,7 @@
 #include "pkg/daemon/model/allocations/reconcile.h"
 
+#include "pkg/daemon/model/allocations/claim_rows.h"
+
 /* A report can still show a deleted pod with IDs that Allocate has just given to another. */
 static bool is_superseded(const struct allocations *table, const struct allocation *draft,
 			  const struct assignment *assignment, int64_t asked_ms)
@@ -113,6 +115,7 @@ bool allocations_reconcile(struct allocations *table, const struct assignments *
 				note_assignment(row, assignment);
 		}
 	}
+	claims_note_users(table, report);
 	for (size_t i = table->count; assignments_conclusive(report) && i--;) {
 		if (is_given_up(table->rows[i], report)) {
 			allocations_release(table, table->rows[i]);

@@ -46,11 +46,12 @@ static json_t *encode_claim(const struct claim_owner *claim)
 	json_put_text(record, "name", claim->name);
 	json_put_text(record, "request", claim->request);
 	json_put_text(record, "interfaceName", claim->interface_name);
+	json_object_set_new(record, "containers", json_text_list(&claim->containers));
 	return record;
 }
 
 /* False if a part is missing. */
-static bool decode_claim(const json_t *record, struct claim_owner *out)
+static bool decode_claim(const json_t *record, struct arena *arena, struct claim_owner *out)
 {
 	*out = (struct claim_owner){
 		.uid = json_text_at(record, "uid"),
@@ -58,6 +59,7 @@ static bool decode_claim(const json_t *record, struct claim_owner *out)
 		.name = json_text_at(record, "name"),
 		.request = json_text_at(record, "request"),
 		.interface_name = json_text_at(record, "interfaceName"),
+		.containers = json_texts_at(record, "containers", arena),
 	};
 	return !str_empty(out->uid) && !str_empty(out->namespace) && !str_empty(out->name) &&
 	       !str_empty(out->request);
@@ -138,7 +140,7 @@ int allocation_decode(const json_t *root, uint64_t serial, int64_t now_ms,
 		return refuse(version < 1 ? "version" : "resourceName", err);
 	if (!decode_kind(json_text_at(root, "kind"), &draft.kind))
 		return refuse("kind", err);
-	if (version > 1 && (!decode_claim(json_object_get(root, "claim"), &draft.claim) ||
+	if (version > 1 && (!decode_claim(json_object_get(root, "claim"), &arena, &draft.claim) ||
 			    (draft.ids.count && str_empty(draft.cdi_name))))
 		return refuse("claim", err);
 	json_array_foreach(json_object_get(root, "functions"), i, record) {

@@ -1,9 +1,8 @@
 /* What pools and units are called in ResourceSlices and in claims. No name may ever change. */
 #pragma once
 
+#include "pkg/common/kubelet_claims.h"
 #include "pkg/daemon/model/pools/pools.h"
-
-#define DRA_DRIVER "rdma.internal"
 
 /*
  * "node1/nvidia.com/sriovlegacy", in the arena. A name that is no DNS name is made one and gets a

@@ -158,7 +158,8 @@ static int apply_config(const json_t *object, struct resource_claim *claim, stru
 		for_each(device, claim->devices, claim->device_count) {
 			if (!applies(json_object_get(entry, "requests"), device->request))
 				continue;
-			device->interface_name = parameters.interface_name ?: device->interface_name;
+			device->interface_name =
+				parameters.interface_name ?: device->interface_name;
 			device->strict |= parameters.strict;
 		}
 	}
@@ -206,7 +207,8 @@ int resource_claim_read(const json_t *object, const char *uid, struct arena *are
 	if (!out->device_count)
 		return error_set(err, -ESTALE, "it has been allocated no device of " DRA_DRIVER);
 	json_array_foreach(consumers(object), i, item) {
-		const struct claim_pod pod = { json_text_at(item, "name"), json_text_at(item, "uid") };
+		const struct claim_pod pod = { json_text_at(item, "name"),
+					       json_text_at(item, "uid") };
 
 		if (str_eq(json_text_at(item, "resource"), "pods") && !str_empty(pod.name) &&
 		    !str_empty(pod.uid))

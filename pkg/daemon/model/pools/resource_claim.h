@@ -12,7 +12,7 @@ struct claimed_device {
 	const char *request; /* "nics" or "nics/first-choice" */
 	const char *pool;    /* these two as in ResourceSlices */
 	const char *device;
-	bool admin_access; /* it only watches a device that others may hold */
+	bool admin_access;          /* it only watches a device that others may hold */
 	const char *interface_name; /* or NULL */
 	bool strict;
 };
