@@ -153,7 +153,7 @@ int dir_make(const char *path, mode_t mode, struct error *err)
 	return error_errno(err, "cannot create %s", path);
 }
 
-int dir_list(int dir, const char *path, struct arena *arena, struct strings *out)
+int dir_list_unsorted(int dir, const char *path, struct arena *arena, struct strings *out)
 {
 	/* getdents64 saves opendir's 32 KiB allocation and fstat, thousands of times a scan. */
 	_Alignas(struct dirent64) char buffer[8192];
@@ -173,8 +173,12 @@ int dir_list(int dir, const char *path, struct arena *arena, struct strings *out
 					arena_strdup(arena, entry->d_name);
 		}
 	}
+	return len < 0 ? -errno : 0;
+}
 
-	int rc = len < 0 ? -errno : 0;
+int dir_list(int dir, const char *path, struct arena *arena, struct strings *out)
+{
+	const int rc = dir_list_unsorted(dir, path, arena, out);
 
 	strings_sort(out);
 	return rc;

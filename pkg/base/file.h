@@ -55,6 +55,9 @@ int dir_make(const char *path, mode_t mode, struct error *err);
 /* The entries but "." and "..", in natural order. Returns 0 or a negative errno. */
 int dir_list(int dir, const char *path, struct arena *arena, struct strings *out);
 
+/* The same in any order, which is far cheaper for long names. */
+int dir_list_unsorted(int dir, const char *path, struct arena *arena, struct strings *out);
+
 /* Removes a directory that holds only files. A missing one is success. */
 int dir_remove(const char *path, struct error *err);
 

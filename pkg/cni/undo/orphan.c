@@ -222,6 +222,8 @@ int claim_devices(const struct undo *undo, const struct record *record, struct e
 	scoped(arena) struct arena arena = { 0 };
 	struct strings devices = record_claims(&arena, record);
 
+	if (devices.count && journal_leave_trace(undo->journal_dir, record->key, err) < 0)
+		return err->code;
 	for (size_t i = 0; i < devices.count; i++) {
 		if (i && str_eq(devices.items[i], devices.items[i - 1]))
 			return error_set(err, -EINVAL, "%s is named twice", devices.items[i]);

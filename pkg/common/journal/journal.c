@@ -1,12 +1,15 @@
 #include "pkg/common/journal/journal.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "pkg/base/clock.h"
+#include "pkg/base/hash.h"
+#include "pkg/base/map.h"
 #include "pkg/base/remove.h"
 #include "pkg/common/journal/leases.h"
 
@@ -75,6 +78,12 @@ int journal_share_node_lock(const char *dir, struct error *err)
 static char *record_path(const char *dir, int folder, const char *key)
 {
 	return xprintf("%s/%s/%s", dir, folders[folder], key);
+}
+
+/* No link has such a name, and every release takes it for the claim of a link. */
+static char *trace_claim(const char *key)
+{
+	return xprintf("link@pod:%016" PRIx64, record_key_hash(key));
 }
 
 static void drop_stored(struct stored *stored)
@@ -223,8 +232,10 @@ int journal_remove(const char *dir, const char *key, struct error *err)
 {
 	scoped(mem) char *original = record_path(dir, ORIGINAL, key);
 	scoped(mem) char *copy = record_path(dir, COPY, key);
+	scoped(mem) char *trace = trace_claim(key);
 
-	if (leases_release(dir, key, err) < 0 || file_remove_replaced(copy, err) < 0)
+	if (leases_release(dir, key, err) < 0 || journal_release(dir, trace, err) < 0 ||
+	    file_remove_replaced(copy, err) < 0)
 		return err->code;
 	return file_remove_replaced(original, err);
 }
@@ -242,28 +253,45 @@ long long journal_age(const char *dir, const char *key)
 	return -1;
 }
 
+uint64_t journal_stamp(const char *dir, const char *key)
+{
+	scoped(mem) char *path = record_path(dir, ORIGINAL, key);
+	struct stat status;
+	uint64_t stamp = 0;
+
+	if (stat(path, &status) < 0)
+		return 0;
+
+	const uint64_t parts[] = { status.st_ino, (uint64_t)status.st_size,
+				   (uint64_t)status.st_ctim.tv_sec,
+				   (uint64_t)status.st_ctim.tv_nsec };
+
+	for_each(part, parts, ARRAY_SIZE(parts))
+		stamp = hash_text(stamp ^ *part, NULL);
+	return stamp;
+}
+
 static int list_folder(const char *dir, const char *name, struct arena *arena, struct strings *out,
 		       struct error *err)
 {
 	const char *path = arena_printf(arena, "%s/%s", dir, name);
-	int rc = dir_list(AT_FDCWD, path, arena, out);
+	int rc = dir_list_unsorted(AT_FDCWD, path, arena, out);
 
 	return rc < 0 && rc != -ENOENT
 		       ? error_set(err, rc, "cannot read %s: %s", path, strerror(-rc))
 		       : 0;
 }
 
-/* Sorts the list and drops what repeats. */
 static void keep_distinct(struct strings *list)
 {
-	size_t kept = 0;
+	scoped(arena) struct arena arena = { 0 };
+	struct map seen = { 0 };
 
-	strings_sort(list);
-	for (size_t i = 0; i < list->count; i++) {
-		if (!kept || !str_eq(list->items[i], list->items[kept - 1]))
-			list->items[kept++] = list->items[i];
+	for_each(item, list->items, list->count) {
+		if (map_add(&arena, &seen, *item, 0))
+			list->items[seen.count - 1] = *item;
 	}
-	list->count = kept;
+	list->count = seen.count;
 }
 
 static int list_records(const char *dir, int folder, bool leftovers, struct arena *arena,
@@ -284,11 +312,10 @@ static int list_records(const char *dir, int folder, bool leftovers, struct aren
 	return rc;
 }
 
-int journal_list(const char *dir, bool leftovers, struct arena *arena, struct strings *out,
-		 struct error *err)
+static int list_keys(const char *dir, bool leftovers, struct arena *arena, struct strings *out,
+		     struct error *err)
 {
-	struct journal_claims claims = { 0 };
-	struct strings leased = { 0 };
+	struct strings claimed = { 0 }, leased = { 0 };
 	int rc = 0;
 
 	*out = (struct strings){ 0 };
@@ -296,16 +323,43 @@ int journal_list(const char *dir, bool leftovers, struct arena *arena, struct st
 		if (list_records(dir, folder, leftovers, arena, out, err) < 0)
 			rc = err->code;
 	}
-	if (leftovers && journal_list_claims(dir, arena, &claims, err) < 0)
+	if (leftovers && journal_list_claimed(dir, arena, &claimed, err) < 0)
 		rc = err->code;
-	for_each(claim, claims.items, claims.count)
-		strings_add(arena, out, claim->key);
+	for_each(device, claimed.items, claimed.count) {
+		const char *key = NULL;
+
+		if (journal_read_owner(dir, *device, arena, &key, err) < 0)
+			rc = err->code;
+		else if (key)
+			strings_add(arena, out, key);
+	}
 	if (leftovers && list_folder(dir, LEASES_FOLDER, arena, &leased, err) < 0)
 		rc = err->code;
 	for_each(key, leased.items, leased.count)
 		strings_add(arena, out, *key);
 	keep_distinct(out);
 	return rc;
+}
+
+int journal_list(const char *dir, bool leftovers, struct arena *arena, struct strings *out,
+		 struct error *err)
+{
+	const int rc = list_keys(dir, leftovers, arena, out, err);
+
+	strings_sort(out);
+	return rc;
+}
+
+int journal_list_unsorted(const char *dir, struct arena *arena, struct strings *out,
+			  struct error *err)
+{
+	return list_keys(dir, false, arena, out, err);
+}
+
+int journal_list_claimed(const char *dir, struct arena *arena, struct strings *out,
+			 struct error *err)
+{
+	return list_folder(dir, "claims", arena, out, err);
 }
 
 static char *claim_path(const char *dir, const char *device)
@@ -322,22 +376,43 @@ int journal_claim(const char *dir, const char *device, const char *key, struct e
 	return symlink(key, path) < 0 ? error_errno(err, "cannot create %s", path) : 0;
 }
 
-const char *journal_owner(const char *dir, const char *device, struct arena *arena)
+int journal_leave_trace(const char *dir, const char *key, struct error *err)
+{
+	scoped(mem) char *trace = trace_claim(key);
+	const int rc = journal_claim(dir, trace, key, err);
+
+	return rc == -EEXIST ? 0 : rc;
+}
+
+int journal_read_owner(const char *dir, const char *device, struct arena *arena, const char **out,
+		       struct error *err)
 {
 	scoped(mem) char *path = claim_path(dir, device);
 	char key[NAME_MAX + 1] = "";
 
-	return readlink(path, key, sizeof(key) - 1) <= 0 ? NULL : arena_strdup(arena, key);
+	*out = NULL;
+	if (readlink(path, key, sizeof(key) - 1) < 0)
+		return errno == ENOENT ? 0 : error_errno(err, "cannot read %s", path);
+	*out = arena_strdup(arena, key);
+	return 0;
+}
+
+const char *journal_owner(const char *dir, const char *device, struct arena *arena)
+{
+	const char *key = NULL;
+	struct error ignored;
+
+	journal_read_owner(dir, device, arena, &key, &ignored);
+	return key;
 }
 
 int journal_owns(const char *dir, const char *device, const char *key, struct error *err)
 {
-	scoped(mem) char *path = claim_path(dir, device);
-	char owner[NAME_MAX + 1] = "";
+	scoped(arena) struct arena arena = { 0 };
+	const char *owner = NULL;
 
-	if (readlink(path, owner, sizeof(owner) - 1) < 0 && errno != ENOENT)
-		return error_errno(err, "cannot read %s", path);
-	return str_eq(owner, key);
+	return journal_read_owner(dir, device, &arena, &owner, err) < 0 ? err->code
+									: str_eq(owner, key);
 }
 
 int journal_release(const char *dir, const char *device, struct error *err)
@@ -347,36 +422,17 @@ int journal_release(const char *dir, const char *device, struct error *err)
 	return file_remove(path, err);
 }
 
-int journal_list_claims(const char *dir, struct arena *arena, struct journal_claims *out,
-			struct error *err)
-{
-	struct strings devices;
-	int rc = list_folder(dir, "claims", arena, &devices, err);
-
-	*out = (struct journal_claims){ 0 };
-	for (size_t i = 0; i < devices.count; i++) {
-		const char *key = journal_owner(dir, devices.items[i], arena);
-
-		if (key)
-			*arena_push(arena, out->items, out->count) =
-				(struct journal_claim){ devices.items[i], key };
-		else if (errno != ENOENT)
-			rc = error_errno(err, "cannot read %s/claims/%s", dir, devices.items[i]);
-	}
-	return rc;
-}
-
 struct strings journal_claims_of(const char *dir, const char *key, struct arena *arena)
 {
-	struct journal_claims all;
-	struct strings own = { 0 };
+	struct strings all, own = { 0 };
 	struct error ignored;
 
-	journal_list_claims(dir, arena, &all, &ignored);
-	for_each(claim, all.items, all.count) {
-		if (str_eq(claim->key, key))
-			strings_add(arena, &own, claim->device);
+	journal_list_claimed(dir, arena, &all, &ignored);
+	for_each(device, all.items, all.count) {
+		if (journal_owns(dir, *device, key, &ignored) > 0)
+			strings_add(arena, &own, *device);
 	}
+	strings_sort(&own);
 	return own;
 }
 
@@ -384,11 +440,12 @@ struct strings journal_claims_of(const char *dir, const char *key, struct arena 
 bool journal_has_trace_of(const char *dir, const char *key)
 {
 	scoped(arena) struct arena arena = { 0 };
+	scoped(mem) char *trace = trace_claim(key);
 	const char *half_written =
 		arena_printf(&arena, "%s/%s/.%s.tmp", dir, folders[ORIGINAL], key);
 
 	return journal_has(dir, key) || access(half_written, F_OK) == 0 || leases_exist(dir, key) ||
-	       journal_claims_of(dir, key, &arena).count;
+	       journal_owner(dir, trace, &arena);
 }
 
 const char *journal_boot_id(struct arena *arena)

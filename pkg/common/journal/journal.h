@@ -4,7 +4,8 @@
  *   attachments/<key>   a record, written before anything changes
  *   copies/<key>        the same bytes, for when that file is damaged or lost
  *   claims/<device>     a symbolic link to the key that owns the device
- *   lock                byte-range locks, which leave no files behind
+ *   claims/link@pod:*   the same for no device, which shows without a search that the key has
+ * claims lock                byte-range locks, which leave no files behind
  *
  * leases.h describes the rest. Only the holder of a key's lock changes its record or removes its
  * claims.
@@ -34,8 +35,14 @@ int journal_read(const char *dir, const char *key, struct arena *arena, struct r
 		 struct error *err);
 bool journal_has(const char *dir, const char *key);
 
-/* Also true for a claim, a lease or half a record. Claims that cannot be listed count as none. */
+/* Also true for a lease, half a record or journal_leave_trace. It reads nothing of other keys. */
 bool journal_has_trace_of(const char *dir, const char *key);
+
+/* Comes before a key's claims, and goes with them or with its record. */
+int journal_leave_trace(const char *dir, const char *key, struct error *err);
+
+/* Differs after any change to the record's own file. 0 if that cannot be found. */
+uint64_t journal_stamp(const char *dir, const char *key);
 
 int journal_write(const char *dir, const struct record *record, struct error *err);
 int journal_set_state(const char *dir, struct record *record, enum record_state state,
@@ -57,23 +64,17 @@ long long journal_age(const char *dir, const char *key);
 int journal_list(const char *dir, bool leftovers, struct arena *arena, struct strings *out,
 		 struct error *err);
 
-struct journal_claim {
-	const char *device;
-	const char *key;
-};
-
-struct journal_claims {
-	struct journal_claim *items;
-	size_t count;
-};
-
-/* Fails as journal_list does. */
-int journal_list_claims(const char *dir, struct arena *arena, struct journal_claims *out,
-			struct error *err);
+/* The first of those in any order, and the devices that have a claim. Both fail likewise. */
+int journal_list_unsorted(const char *dir, struct arena *arena, struct strings *out,
+			  struct error *err);
+int journal_list_claimed(const char *dir, struct arena *arena, struct strings *out,
+			 struct error *err);
 
 /* Fails with -EEXIST if the device has an owner. */
 int journal_claim(const char *dir, const char *device, const char *key, struct error *err);
 const char *journal_owner(const char *dir, const char *device, struct arena *arena); /* or NULL */
+int journal_read_owner(const char *dir, const char *device, struct arena *arena, const char **out,
+		       struct error *err); /* the same, but it fails if it cannot tell */
 /* Returns 1 or 0, or an error if it cannot tell. */
 int journal_owns(const char *dir, const char *device, const char *key, struct error *err);
 int journal_release(const char *dir, const char *device, struct error *err);

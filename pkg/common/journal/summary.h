@@ -1,7 +1,7 @@
 /* What the daemon may know of the CNI's journal. Reading takes no lock and changes nothing. */
 #pragma once
 
-#include "pkg/base/mem.h"
+#include "pkg/base/map.h"
 #include "pkg/base/text.h"
 #include "pkg/kernel/netlink/address.h"
 
@@ -38,6 +38,15 @@ struct attachment_summaries {
 	struct error error; /* the first thing that could not be read; its code is 0 if none */
 };
 
+/* Remembers finished records, so that only changed ones are read again. Zeroed, it is empty. */
+struct journal_cache {
+	struct arena arena;
+	struct cached_record **records;
+	struct map positions; /* by key */
+};
+
+void drop_journal_cache(struct journal_cache *cache);
+
 /*
  * Lists every attachment, finished or not. One that has claims and no usable record shows as
  * unfinished, with its container ID and claimed functions alone. A missing dir gives none.
@@ -45,3 +54,10 @@ struct attachment_summaries {
  * absence from it proves nothing.
  */
 int journal_summarize(const char *dir, struct arena *arena, struct attachment_summaries *out);
+int journal_summarize_cached(struct journal_cache *cache, const char *dir, struct arena *arena,
+			     struct attachment_summaries *out);
+
+/* Only the records of pods that have this UID or this name, either of which may be NULL. */
+int journal_summarize_pod(struct journal_cache *cache, const char *dir, const char *pod_uid,
+			  const char *pod_name, struct arena *arena,
+			  struct attachment_summaries *out);

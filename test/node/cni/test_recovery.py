@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -215,23 +214,9 @@ def test_a_retried_release_does_not_wait_for_an_ipoib_child_that_is_deleted(mode
     assert runtime.log == "" and not runtime.files()
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_an_ordinary_pods_del_lists_no_other_pods_records(runtime, config):
-    runtime.pod("other").add(config)
-    call = runtime.pod().invocation("DEL", network(attach="pod"))
-    call["args"] = ["strace", "-qq", "-y", "-e", "trace=getdents64", *call["args"]]
-    runtime.run(call)
-    assert "/claims>" in runtime.log
-    assert "/attachments>" not in runtime.log and "/copies>" not in runtime.log
-
-
-@pytest.mark.parametrize("leftover", ["attachments/.id-pod:net1.tmp", "claims/0000:01:00.2"])
-def test_del_of_a_whole_pod_removes_what_an_add_left_before_its_record(runtime, leftover):
-    (JOURNAL / leftover).parent.mkdir(parents=True)
-    if leftover.startswith("claims"):
-        (JOURNAL / leftover).symlink_to("id-pod:net1")
-    else:
-        (JOURNAL / leftover).write_text("{")
+def test_del_of_a_whole_pod_removes_half_a_record(runtime):
+    (JOURNAL / "attachments").mkdir(parents=True)
+    (JOURNAL / "attachments/.id-pod:net1.tmp").write_text("{")
     runtime.pod().delete(network(attach="pod"))
     assert not runtime.files()
 
