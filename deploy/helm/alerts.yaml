@@ -14,7 +14,7 @@ groups:
         annotations:
           summary: Rail {{ $labels.rail }} ({{ $labels.pf }}) on {{ $labels.node }} is down.
       - alert: RdmaRailDegraded
-        expr: rdma_plane_healthy == 0 and on (instance, rail) rdma_rail_degraded == 1
+        expr: rdma_plane_up == 0 and on (instance, rail) rdma_rail_degraded == 1
         for: 1m
         labels: {severity: warning}
         annotations:

@@ -12,8 +12,8 @@ ipam:
 rails:
   - name: "0"
     planes:
-      - selectors: {pfNames: [net_rail0_plane0]}
-      - selectors: {pfNames: [net_rail0_plane1]}
+      - selectors: {pfNames: [eth_r0_p0]}
+      - selectors: {pfNames: [eth_r0_p1]}
     bridge: {name: br-rail0}
     <<: &policy
       multiplane: software
@@ -24,44 +24,44 @@ rails:
       resize: whenIdle
   - name: "1"
     planes:
-      - selectors: {pfNames: [net_rail1_plane0]}
-      - selectors: {pfNames: [net_rail1_plane1]}
+      - selectors: {pfNames: [eth_r1_p0]}
+      - selectors: {pfNames: [eth_r1_p1]}
     bridge: {name: br-rail1}
     <<: *policy
   - name: "2"
     planes:
-      - selectors: {pfNames: [net_rail2_plane0]}
-      - selectors: {pfNames: [net_rail2_plane1]}
+      - selectors: {pfNames: [eth_r2_p0]}
+      - selectors: {pfNames: [eth_r2_p1]}
     bridge: {name: br-rail2}
     <<: *policy
   - name: "3"
     planes:
-      - selectors: {pfNames: [net_rail3_plane0]}
-      - selectors: {pfNames: [net_rail3_plane1]}
+      - selectors: {pfNames: [eth_r3_p0]}
+      - selectors: {pfNames: [eth_r3_p1]}
     bridge: {name: br-rail3}
     <<: *policy
   - name: "4"
     planes:
-      - selectors: {pfNames: [net_rail4_plane0]}
-      - selectors: {pfNames: [net_rail4_plane1]}
+      - selectors: {pfNames: [eth_r4_p0]}
+      - selectors: {pfNames: [eth_r4_p1]}
     bridge: {name: br-rail4}
     <<: *policy
   - name: "5"
     planes:
-      - selectors: {pfNames: [net_rail5_plane0]}
-      - selectors: {pfNames: [net_rail5_plane1]}
+      - selectors: {pfNames: [eth_r5_p0]}
+      - selectors: {pfNames: [eth_r5_p1]}
     bridge: {name: br-rail5}
     <<: *policy
   - name: "6"
     planes:
-      - selectors: {pfNames: [net_rail6_plane0]}
-      - selectors: {pfNames: [net_rail6_plane1]}
+      - selectors: {pfNames: [eth_r6_p0]}
+      - selectors: {pfNames: [eth_r6_p1]}
     bridge: {name: br-rail6}
     <<: *policy
   - name: "7"
     planes:
-      - selectors: {pfNames: [net_rail7_plane0]}
-      - selectors: {pfNames: [net_rail7_plane1]}
+      - selectors: {pfNames: [eth_r7_p0]}
+      - selectors: {pfNames: [eth_r7_p1]}
     bridge: {name: br-rail7}
     <<: *policy
 pools:

@@ -39,7 +39,7 @@ spec:
                 version: {type: string, description: "The daemon's version."}
                 number: {type: integer, description: "The node's number, which picks its block of addresses."}
                 ready: {type: boolean, description: "The node has rails, all are healthy, and devices can be handed out."}
-                reason: {type: string, description: "RailsHealthy, RailDown, NoRails or StateUnwritable."}
+                reason: {type: string, description: "RailsHealthy, RailDegraded, RailDown, NoRails or StateUnwritable."}
                 message: {type: string}
                 healthyRails: {type: string, description: "Healthy rails of all, such as 7/8."}
                 linkType: {type: string, description: "ether, infiniband or mixed."}

@@ -5,18 +5,21 @@ import json
 
 import pytest
 
-from apiserver import new_server
-from apiserver.server import ACCOUNT, NAMESPACE
+import hosts
+from apiserver import dra, new_server
+from apiserver.dra import API, CLAIMS, DRIVER, SLICES
+from apiserver.server import ACCOUNT, GROUP, NAMESPACE
 from chart import CHART, load_all
-from chart.values import pool
+from chart.values import planar_rail, pool
 
 pytestmark = pytest.mark.slow
 
-API = "/apis/resource.k8s.io/v1"
-SLICES = f"{API}/resourceslices"
-CLAIMS = f"{API}/namespaces/default/resourceclaims"
 APPLY = "application/apply-patch+yaml"
-DRIVER, GPU_DRIVER = "rdma.internal", "gpu.example.com"
+GPU_DRIVER = "gpu.example.com"
+VALUES = {
+    "rails": [planar_rail(name, multiplane="hardware") for name in (1, 2)],
+    "dra": {"templateNamespaces": ["default"], "extendedResources": True},
+}
 POOLS = [
     pool("sriovlegacy", api="dra", rails=[1, 2], appendRails=True, allocation="bundle"),
     pool("rdma/Shared.eth", api="dra", mode="shared"),
@@ -26,7 +29,7 @@ POOLS = [
 def deploy(server, pools):
     """Returns the notes."""
     values = server.folder / "values.json"
-    values.write_text(json.dumps({"pools": pools, "dra": {"templateNamespaces": ["default"]}}))
+    values.write_text(json.dumps(VALUES | {"pools": pools}))
     output = server.helm("upgrade", "--install", ACCOUNT, str(CHART), f"--values={values}")
     return output.partition("NOTES:")[2]
 
@@ -215,6 +218,29 @@ def test_the_server_takes_the_notes_sample_and_the_test_pod(server):
         named = server.get(f"{templates}/{claim['resourceClaimTemplateName']}")
         (request,) = named["spec"]["spec"]["devices"]["requests"]
         assert server.get(f"{API}/deviceclasses/{request['exactly']['deviceClassName']}")
+
+
+def test_a_daemon_runs_on_the_release_and_each_template_gets_its_own_pool(server, node):
+    host = node.build(hosts.plane_host, rails=3, vfs=1)
+    host.planes[2][1].set_port("DOWN")
+    config = server.get(f"/api/v1/namespaces/{NAMESPACE}/configmaps/{ACCOUNT}")["data"]
+    with server.access("node1") as access, server.scheduler():
+        dra.make_schedulable(server, "node1")
+        node.start_daemon(config["config.json"], "--node-name=node1", wrapper=access.wrapper)
+        for name, prefix in ("sriovlegacy-12.nvidia.com", "bundle-"), ("shared-eth.rdma", "share-"):
+            template = server.get(f"{API}/namespaces/default/resourceclaimtemplates/{name}")
+            dra.add_pod(server, name, "node1", *template["spec"]["spec"]["devices"]["requests"])
+            (result,) = dra.allocated(server, name)
+            assert result["device"].startswith(prefix)
+        stored = server.wait_for("the status", lambda: server.get(f"{GROUP}/rdmanodes/node1"))
+
+    # The server drops what the CRD does not list, and says nothing.
+    rail = stored["status"]["rails"][1]
+    assert (rail["degraded"], rail["multiplane"]) == (True, "hardware")
+    assert [(each["plane"], each["netdev"], each["healthy"]) for each in rail["planes"]] == [
+        (0, "r2p0", True),
+        (1, "r2p1", False),
+    ]
 
 
 def test_the_last_pool_can_leave_dra_while_claims_are_held_and_come_back(server):

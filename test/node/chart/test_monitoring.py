@@ -72,6 +72,8 @@ def test_every_name_in_a_query_is_one_that_the_daemon_exports(node):
         {"name": str(number), "selectors": {"pfNames": [pf.netdev]}, "numVfs": 2}
         for number, pf in enumerate(host.pfs, 1)
     ]
+    rails[-1]["planes"] = [{"selectors": each.pop("selectors")} for each in (rails[-1], rails[-2])]
+    del rails[-2]
     empty = sriov("example.com/empty", selectors={"vendors": ["8086"]})
     kubelet = node.start(config(empty, sriov(allocation="gpu"), shared(), rails=rails))
     node.wait_until_ready()

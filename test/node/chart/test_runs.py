@@ -122,6 +122,31 @@ def test_a_pod_that_names_no_network_is_told_which(node, runtime, flag, resource
         node.kubelet.start_pod(held)
 
 
+def test_the_spectrum_x_preset_gives_a_pod_a_routed_link_on_every_plane(node):
+    runtime = cni.Runtime(node.sandbox)
+    node.host = runtime.build(hosts.plane_host, vfs=1)
+    for number, pfs in enumerate(node.host.planes):
+        for plane, pf in enumerate(pfs):
+            pf.rename(f"eth_r{number}_p{plane}")
+    node.sandbox.ip("link add mgmt0 up type veth", "addr add 192.0.2.7/24 dev mgmt0")
+    node.start_kubelet()
+    node.write_config(render(preset("spectrum-x.yaml")).config)
+    assert node.inspect()["errors"] == []
+
+    # This host has neither devlink nor Open vSwitch.
+    listed = yaml.safe_load((CHART / "examples/spectrum-x.yaml").read_text())["rails"]
+    rails = [{key: each[key] for key in ("name", "planes")} for each in listed]
+    release = render(preset("spectrum-x.yaml"), rails=rails, ipam=NODES)
+    config = release.networks["default/spectrum-x"]
+    start(node, release)
+    held, pod = admit(node, runtime, config["resourceName"])
+    pod.add(config | {"deviceID": held.ids(config["resourceName"])[0]})
+    node.kubelet.start_pod(held)
+    assert addresses(pod) == [
+        f"172.{16 + 2 * number}.{128 * plane}.14/31" for number in range(8) for plane in range(2)
+    ]
+
+
 def test_the_ecs_preset_gives_two_pods_the_same_rails(node, runtime):
     start(node, render(preset("ecs.yaml")))
     resource = "nvidia.com/sriovlegacy"
@@ -185,6 +210,7 @@ def test_probes_answer(node, runtime):
 
 
 SAMPLES = {name: (CHART / "examples" / name).read_text() for name in PRESETS}
+del SAMPLES["spectrum-x.yaml"]  # needs a host of its own
 SAMPLES |= {f"manual-{number}": text for number, text in enumerate(examples("yaml"))}
 
 

@@ -67,13 +67,13 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'rdma_rail_degraded{instance="a",node="a",rail="1"}', values: 1x5}
-      - {series: 'rdma_plane_healthy{instance="a",node="a",rail="1",plane="0",pf="p0"}', values: 1x5}
-      - {series: 'rdma_plane_healthy{instance="a",node="a",rail="1",plane="1",pf="p1"}', values: 0x5}
+      - {series: 'rdma_plane_up{instance="a",node="a",rail="1",plane="0",pf="p0"}', values: 1x5}
+      - {series: 'rdma_plane_up{instance="a",node="a",rail="1",plane="1",pf="p1"}', values: 0x5}
       - {series: 'rdma_rail_degraded{instance="a",node="a",rail="2"}', values: 0x5}
-      - {series: 'rdma_plane_healthy{instance="a",node="a",rail="2",plane="0",pf="p2"}', values: 0x5}
-      - {series: 'rdma_plane_healthy{instance="a",node="a",rail="2",plane="1",pf="p3"}', values: 0x5}
+      - {series: 'rdma_plane_up{instance="a",node="a",rail="2",plane="0",pf="p2"}', values: 0x5}
+      - {series: 'rdma_plane_up{instance="a",node="a",rail="2",plane="1",pf="p3"}', values: 0x5}
       - {series: 'rdma_rail_degraded{instance="b",node="b",rail="1"}', values: 0x5}
-      - {series: 'rdma_plane_healthy{instance="b",node="b",rail="1",plane="1",pf="p1"}', values: 1x5}
+      - {series: 'rdma_plane_up{instance="b",node="b",rail="1",plane="1",pf="p1"}', values: 1x5}
     alert_rule_test:
       - alertname: RdmaRailDegraded
         eval_time: 3m
