@@ -16,18 +16,29 @@
 run() is admit() and then start_pod(); a CNI's ADD belongs between them. A peer runs on a host built
 with mount=True: node.start_program([peer("sriovdp"), f"--config-file={node.config_file}"]).
 
+Pods with claims need the API server and the scheduler of apiserver.cluster:
+
+    kubelet, cluster = start_with_cluster(node, {"pools": [{..., "api": "dra"}]})
+    claim = Claim({"nics": ("nvidia.com/sriovlegacy", 2)}, parameters={"strict": True})
+    pod = kubelet.run([Container({}, claims=[claim])])      # or claims=[(claim, "nics")]
+    kubelet.dra.prepare(pod)                                # between admit() and the sandbox
+    kubelet.dra.call("NodeUnprepareResources", [claim])     # one bare call
+
 | Module | Contents |
 |---|---|
 | node, daemon | The runner; the daemon's log, metrics and socket. |
 | kubelet | Start, restart, Register, and the life of a pod. |
 | watcher, resources | plugins_registry; connections and device lists. |
 | admission | The choice of devices, with GetPreferredAllocation. |
+| claims, dra | ResourceClaims; preparing them, and `dra_manager_state`. |
 | podresources | PodResources with its rate limit, and the checkpoint. |
 | runtime | CDI, device nodes and mounts, as a container runtime treats them. |
 """
 
 from .api import grpc
+from .claims import Claim
 from .daemon import BIN, DAEMON, STATE_DIR, Daemon, peer
+from .dra import PrepareError
 from .kubelet import GPU, Kubelet
 from .node import Node
 from .pods import AdmissionError, Container, DeviceNode, Grant, Mount, Pod, StartError
@@ -40,6 +51,7 @@ __all__ = [
     "GPU",
     "STATE_DIR",
     "AdmissionError",
+    "Claim",
     "Container",
     "Daemon",
     "Device",
@@ -49,6 +61,7 @@ __all__ = [
     "Mount",
     "Node",
     "Pod",
+    "PrepareError",
     "Resource",
     "StartError",
     "grpc",

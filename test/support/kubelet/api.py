@@ -24,6 +24,8 @@ DEVICE_PLUGIN = "v1beta1.DevicePlugin"
 REGISTRATION = "v1beta1.Registration"
 PLUGIN_REGISTRATION = "pluginregistration.Registration"
 POD_RESOURCES = "v1.PodResourcesLister"
+DRA_PLUGIN = "k8s.io.kubelet.pkg.apis.dra.v1.DRAPlugin"
+DRA_HEALTH = ("v1alpha1.DRAResourceHealth", "v1.DRAResourceHealth")
 
 # Spelt out here, so that a wrong method path in the product cannot agree with itself.
 _METHODS = {
@@ -40,14 +42,20 @@ _METHODS = {
         "NotifyRegistrationStatus": ("RegistrationStatus", "RegistrationStatusResponse"),
     },
     POD_RESOURCES: {"List": ("ListPodResourcesRequest", "ListPodResourcesResponse")},
+    DRA_PLUGIN: {
+        "NodePrepareResources": ("Claims", "AllPrepared"),
+        "NodeUnprepareResources": ("Claims", "AllUnprepared"),
+    },
+    **dict.fromkeys(DRA_HEALTH, {"NodeWatchResources": ("Watch", "Devices")}),
 }
 
 
 def _compile() -> Any:
     folder = PROJECT / "pkg/daemon/kubelet/rpc"
-    names = sorted(path.name for path in folder.glob("*.proto"))
+    folders = (Path(__file__).parent, folder)
+    names = sorted({path.name for each in folders for path in each.glob("*.proto")})
     # A file beside this one takes the place of the product's.
-    paths = [f"--proto_path={path}" for path in (Path(__file__).parent, folder)]
+    paths = [f"--proto_path={path}" for path in folders]
     command = ["protoc", *paths, "--descriptor_set_out=/dev/stdout", *names]
     compiled = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
     pool: Any = descriptor_pool.DescriptorPool()
@@ -62,7 +70,7 @@ _FACTORY: Any = message_factory.MessageFactory(_POOL)
 
 def message_types(service: str, method: str) -> tuple[Any, Any]:
     """The classes of a method's request and response."""
-    package = service.partition(".")[0]
+    package = "health" if service in DRA_HEALTH else service.rpartition(".")[0]
     request, response = (
         _FACTORY.GetPrototype(_POOL.FindMessageTypeByName(f"{package}.{name}"))
         for name in _METHODS[service][method]

@@ -10,6 +10,8 @@ from typing import Any, Self
 
 from . import api
 from .admission import Admission
+from .claims import Claim
+from .dra import ControlPlane, DraManager
 from .podresources import PodResources, checkpoint
 from .pods import AdmissionError, Container, Grant, Pod, Requests, StartError
 from .resources import Device, Resource, Resources
@@ -26,6 +28,7 @@ class Kubelet:
 
     Without registry there is no plugins_registry, so plugins have to call Register.
     Without cdi the runtime ignores CDI names. All choices made at random follow the seed.
+    Pods with claims need a cluster.
     """
 
     def __init__(
@@ -37,6 +40,7 @@ class Kubelet:
         pod_resources: bool = True,
         cdi: bool = True,
         seed: int = 0,
+        cluster: ControlPlane | None = None,
     ) -> None:
         self.host_root = host_root
         self.plugin_dir = Path("/var/lib/kubelet/device-plugins")
@@ -50,7 +54,9 @@ class Kubelet:
         self.resources = Resources(self._write_checkpoint)
         self.pods: list[Pod] = []
         self.writes_checkpoint = True
-        self.pod_resources = PodResources(self.resources, self.pods)
+        self.cluster = cluster
+        self.dra = DraManager(Path(kubelet_root), self._chance)
+        self.pod_resources = PodResources(self.resources, self.pods, self.dra)
         self.register_calls: list[Any] = []
         self.refuse_registrations = 0
         self.while_waiting: Callable[[], None] = lambda: None  # raises to end a hopeless wait
@@ -74,6 +80,9 @@ class Kubelet:
         for path in self.plugin_dir.iterdir():
             if path.name != CHECKPOINT and not path.is_dir():
                 path.unlink(missing_ok=True)
+        self.dra.restart()
+        if self.cluster:
+            self.cluster.wipe_slices()
         self._executor = ThreadPoolExecutor(16)
         self._serve(self.plugin_dir, api.REGISTRATION, "Register", self._register)
         if self._serve_pod_resources:
@@ -81,7 +90,7 @@ class Kubelet:
             self._serve(self.pod_resources_dir, api.POD_RESOURCES, "List", handler)
         if self._registry:
             self._watcher = RegistryWatcher(
-                self.registry_dir, self._connect, self.resources.disconnect
+                self.registry_dir, self._connect, self.dra.connect, self._disconnect
             )
             self._watcher.start()
 
@@ -97,6 +106,7 @@ class Kubelet:
             self._servers.pop().stop(None).wait()
         self._executor.shutdown()
         self.resources.disconnect_all()
+        self.dra.disconnect()
 
     def restart(self) -> None:
         self.stop()
@@ -117,6 +127,10 @@ class Kubelet:
             self.refuse_registrations -= 1
             raise RegistrationError("the kubelet is not ready")
         self.resources.connect(name, socket)
+
+    def _disconnect(self, name: str) -> None:
+        self.resources.disconnect(name)
+        self.dra.disconnect(name)
 
     def _register(self, request: Any, context: Any) -> dict[str, Any]:
         self.register_calls.append(request)
@@ -163,6 +177,15 @@ class Kubelet:
     def wait_until_unwatched(self) -> None:
         wait_until(lambda: not self.watched(), lambda: f"the streams of {self.watched()} to end")
 
+    def wait_for_driver(self, registrations: int = 1) -> None:
+        """Waits until our DRA driver is registered, and has been at least that many times."""
+
+        def registered() -> bool:
+            self.while_waiting()
+            return self.dra.is_registered and self.dra.registrations >= registrations
+
+        wait_until(registered, "the DRA driver to register")
+
     def add_gpus(self, ids: Iterable[str], name: str = GPU) -> None:
         """Offers GPUs as their own plugin would, which takes no notice of NICs."""
         self.resources[name] = Resource(name, {id: Device(True) for id in ids}, built_in=True)
@@ -173,15 +196,23 @@ class Kubelet:
         name: str | None = None,
         namespace: str = "default",
         numa_nodes: Iterable[int] = (),
+        unused_claims: Sequence[Claim] = (),
     ) -> Pod:
         """Allocates a pod's devices. Requests alone stand for a pod of one container."""
         members = list(containers) if isinstance(containers, Sequence) else [Container(containers)]
-        pod = Pod(name or f"pod-{next(self._pod_numbers)}", members, namespace)
+        pod = Pod(
+            name or f"pod-{next(self._pod_numbers)}",
+            members,
+            namespace,
+            unused_claims=unused_claims,
+        )
         # A scheduler sends a pod only to a node that has registered its resources.
         for resource in {key for member in members for key in member.requests} - set(
             self.resources
         ):
             self.wait_for(resource)
+        if self.cluster and pod.claims:
+            self.cluster.schedule(pod)
         self.pod_resources.departed.clear()
         self.pods.append(pod)  # PodResources lists a pod while it is being admitted
         try:
@@ -200,6 +231,7 @@ class Kubelet:
         for name in names:
             self._pre_start(self.resources[name], container.ids[name])
             grant.merge(container.answers[name])
+        grant.merge(Grant(cdi_devices=list(dict.fromkeys(self.dra.cdi_names(container)))))
         create_container(self.host_root, container, grant, self.cdi)
 
     @staticmethod
@@ -226,18 +258,32 @@ class Kubelet:
         namespace: str = "default",
         sandbox: Callable[[Pod], object] | None = None,
     ) -> Pod:
-        """Admits a pod, calls sandbox where the CNI would run, and starts the containers."""
+        """Admits and prepares a pod, calls sandbox where the CNI would run, and starts it."""
         pod = self.admit(containers, name, namespace)
+        if any("/" in result.source for claim in pod.claims for result in claim.results):
+            self.wait_for_driver()
+        self.dra.prepare(pod)
         if sandbox:
             sandbox(pod)
         return self.start_pod(pod)
 
     def delete(self, pod: Pod) -> None:
-        """No plugin is told, and the checkpoint is not written."""
-        self.pod_resources.departed.append(pod)
-        self.pods.remove(pod)
+        """No device plugin is told, and the checkpoint is not written.
+
+        If a claim cannot be unprepared, the pod stays.
+        """
         for container in pod.containers:
             container.stop()
+        self.dra.unprepare(pod)
+        self.force_delete(pod)
+
+    def force_delete(self, pod: Pod) -> None:
+        """The pod and its claims are gone for all to see. Its containers run until delete()."""
+        if pod in self.pods:
+            self.pod_resources.departed.append(pod)
+            self.pods.remove(pod)
+        if self.cluster and pod.claims:
+            self.cluster.remove(pod)
 
     def _write_checkpoint(self) -> None:
         with self.resources.lock:

@@ -8,13 +8,15 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from . import inotify
 from .api import grpc
 from .daemon import DAEMON, METRICS_PORT, Config, Daemon, encode_config
 from .kubelet import Kubelet
 from .wait import DEADLINE, wait_until
+
+T = TypeVar("T")
 
 
 class Node:
@@ -37,6 +39,10 @@ class Node:
 
     def __exit__(self, *_: object) -> None:
         self._undo.close()
+
+    def keep(self, manager: contextlib.AbstractContextManager[T]) -> T:
+        """Enters it for as long as the node lasts."""
+        return self._undo.enter_context(manager)
 
     def build(self, *build: Any, **options: Any) -> Any:
         """Makes the host, with the arguments of Sandbox.host."""

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .api import grpc
+from .dra import DraManager
 from .pods import Container, Pod
 from .resources import Resource
 
@@ -20,8 +21,10 @@ def _numa_nodes(resources: Mapping[str, Resource], name: str, id: str) -> tuple[
 class PodResources:
     """The List call, with the limit that all its clients share."""
 
-    def __init__(self, resources: Mapping[str, Resource], pods: Sequence[Pod]) -> None:
-        self._resources, self._pods = resources, pods
+    def __init__(
+        self, resources: Mapping[str, Resource], pods: Sequence[Pod], dra: DraManager
+    ) -> None:
+        self._resources, self._pods, self._dra = resources, pods, dra
         self._lock = threading.Lock()
         self._chance = random.Random(0)
         self.rate, self.burst = 100.0, 10.0
@@ -77,7 +80,7 @@ class PodResources:
             for _ in _numa_nodes(self._resources, name, id) or [None]
         ]
         self._chance.shuffle(devices)
-        claims = [
+        claims = self._dra.listing(container) + [
             {
                 "claim_name": "claim",
                 "claim_resources": [

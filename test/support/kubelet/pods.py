@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from .claims import Claim
+
 # For each resource a count, or the IDs that the kubelet is to end up choosing.
 Requests = Mapping[str, int | Sequence[str]]
 
@@ -85,6 +87,7 @@ class Container:
     kind: Literal["app", "init", "sidecar"] = "app"
     own_env: Mapping[str, str] = field(default_factory=dict)
     claimed: Mapping[str, list[str]] = field(default_factory=dict)  # each DRA driver's devices
+    claims: Sequence[Claim | tuple[Claim, str]] = ()  # whole, or one request
 
     # Filled in at admission, by resource name.
     ids: dict[str, list[str]] = field(default_factory=dict)
@@ -93,6 +96,10 @@ class Container:
     # Filled in at each start. A descriptor pins its file just as a bind mount does.
     got: Grant = field(default_factory=Grant)
     mounted: dict[str, int] = field(default_factory=dict, repr=False)
+
+    @property
+    def uses(self) -> list[tuple[Claim, str | None]]:
+        return [each if isinstance(each, tuple) else (each, None) for each in self.claims]
 
     def _through_mounts(self, path: str) -> Path:
         for target in sorted(self.mounted, key=len, reverse=True):
@@ -123,6 +130,12 @@ class Pod:
     containers: list[Container]
     namespace: str = "default"
     uid: str = field(default_factory=lambda: str(uuid.uuid4()))
+    unused_claims: Sequence[Claim] = ()  # which no container names
+
+    @property
+    def claims(self) -> list[Claim]:
+        used = [claim for container in self.containers for claim, _ in container.uses]
+        return list(dict.fromkeys([*used, *self.unused_claims]))
 
     @property
     def main(self) -> Container:

@@ -46,11 +46,12 @@ class RegistryWatcher(threading.Thread):
         self,
         folder: Path,
         connect: Callable[[str, Path], None],
+        connect_driver: Callable[[str, Path, list[str]], None],
         disconnect: Callable[[str], None],
     ) -> None:
         super().__init__(daemon=True)
         self._folder = folder
-        self._connect, self._disconnect = connect, disconnect
+        self._connect, self._connect_driver, self._disconnect = connect, connect_driver, disconnect
         self._registered: dict[Path, tuple[tuple[int, int], str]] = {}
         self._stopped, self._stopper = os.pipe()
         self._inotify = inotify.watch(folder, inotify.ENTRIES_CHANGED)
@@ -101,10 +102,13 @@ class RegistryWatcher(threading.Thread):
             info = client.call("GetInfo", timeout=10)
             identity = _identity(path)  # of the socket that is about to be used
             try:
-                if info.type != "DevicePlugin" or "v1beta1" not in info.supported_versions:
-                    raise RegistrationError(f"not a v1beta1 device plugin: {info}")
                 endpoint = Path(info.endpoint) if info.endpoint else path
-                self._connect(info.name, endpoint)
+                if info.type == "DRAPlugin":
+                    self._connect_driver(info.name, endpoint, list(info.supported_versions))
+                elif info.type == "DevicePlugin" and "v1beta1" in info.supported_versions:
+                    self._connect(info.name, endpoint)
+                else:
+                    raise RegistrationError(f"not a v1beta1 device plugin: {info}")
             except RegistrationError as error:
                 client.call("NotifyRegistrationStatus", error=str(error))
                 raise
