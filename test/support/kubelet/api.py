@@ -106,9 +106,9 @@ class Client:
         stub, request = self._prepare(self.channel.unary_unary, method, fields)
         return stub(request, timeout=timeout)
 
-    def stream(self, method: str) -> Any:
+    def stream(self, method: str, timeout: float | None = None) -> Any:
         stub, request = self._prepare(self.channel.unary_stream, method, {})
-        return stub(request)
+        return stub(request, timeout=timeout)
 
     def close(self) -> None:
         self.channel.close()
