@@ -410,6 +410,9 @@ static const char *subject_of(const struct granted_device *device, struct arena 
 				   ? device->name
 				   : arena_printf(arena, "%s:%d", device->name, device->port);
 
+	if (device->rail && device->has_plane)
+		return arena_printf(arena, "%s (rail %s plane %d)", name, device->rail,
+				    device->plane);
 	return device->rail ? arena_printf(arena, "%s (rail %s)", name, device->rail) : name;
 }
 

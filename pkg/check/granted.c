@@ -15,12 +15,15 @@ static int parse_device(const json_t *entry, struct arena *arena, struct granted
 {
 	long long port = json_int_at(entry, "port", 0);
 	long long traffic_class = json_int_at(entry, "trafficClass", 0);
+	long long plane = json_int_at(entry, "plane", 0);
 
 	*out = (struct granted_device){
 		.name = arena_strdup(arena, json_text_at(entry, "rdmaDevice")),
 		.port = (int)port,
 		.node = arena_strdup(arena, json_text_at(entry, "uverbs")),
 		.rail = arena_strdup(arena, json_text_at(entry, "rail")),
+		.has_plane = json_object_get(entry, "plane"),
+		.plane = (int)plane,
 		.netdev = arena_strdup(arena, json_text_at(entry, "netdev")),
 		.pci_address = arena_strdup(arena, json_text_at(entry, "pciAddress")),
 		.gpu = arena_strdup(arena, json_text_at(entry, "gpu")),
@@ -37,6 +40,8 @@ static int parse_device(const json_t *entry, struct arena *arena, struct granted
 		return error_set(err, -EINVAL, "expected \"rdmaDevice\" or \"pciAddress\"");
 	if (port < 1 || port > UINT8_MAX)
 		return error_set(err, -EINVAL, "\"port\" %lld is not from 1 to 255", port);
+	if (plane < 0 || plane > UINT8_MAX)
+		return error_set(err, -EINVAL, "\"plane\" %lld is not from 0 to 255", plane);
 	if (traffic_class < 0 || traffic_class > UINT8_MAX)
 		return error_set(err, -EINVAL, "\"trafficClass\" %lld is not from 0 to 255",
 				 traffic_class);

@@ -11,6 +11,8 @@ struct granted_device {
 	int port;
 	const char *node; /* the path of its verbs node */
 	const char *rail;
+	bool has_plane; /* the pod has a device on each plane of that rail */
+	int plane;
 	const char *netdev;
 	const char *pci_address;
 	const char *gpu; /* a PCI address */

@@ -8,6 +8,9 @@
 
 const char *offer_name(const struct offer *offer, struct arena *arena)
 {
+	if (offer->rail[0] && offer->has_plane)
+		return arena_printf(arena, "rail %s plane %d (%s)", offer->rail, offer->plane,
+				    offer->device);
 	return offer->rail[0] ? arena_printf(arena, "rail %s (%s)", offer->rail, offer->device)
 			      : offer->device;
 }
@@ -30,6 +33,12 @@ static bool is_paired(const struct pairing *pairing, bool ours, size_t offer)
 	return false;
 }
 
+/* Each plane is a fabric of its own, so not even a pair across rails may leave it. */
+static bool planes_differ(const struct offer *a, const struct offer *b)
+{
+	return a->has_plane && b->has_plane && a->plane != b->plane;
+}
+
 static void add_pairs(struct pairing *pairing, bool leading, bool by_name, bool across)
 {
 	const struct hello *leader = leading ? pairing->here : pairing->there;
@@ -39,6 +48,7 @@ static void add_pairs(struct pairing *pairing, bool leading, bool by_name, bool 
 		for (size_t j = 0; j < follower->offer_count && !is_paired(pairing, leading, i);
 		     j++) {
 			if (is_paired(pairing, !leading, j) ||
+			    planes_differ(&leader->offers[i], &follower->offers[j]) ||
 			    (by_name && !str_eq(leader->offers[i].rail, follower->offers[j].rail)))
 				continue;
 			pairing->pairs[pairing->count++] = leading ? (struct pair){ i, j, across }

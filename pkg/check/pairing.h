@@ -20,8 +20,8 @@ struct pairing {
 
 /*
  * Pairs by rail name, or by position unless both pods name every rail. Devices that are left over
- * are then paired across rails. The pairs follow the order of the pod that leads, so that both pods
- * reach the same list.
+ * are then paired across rails. Two different planes are never paired. The pairs follow the order
+ * of the pod that leads, so that both pods reach the same list.
  */
 void pairing_make(const struct hello *here, const struct hello *there, bool leading,
 		  struct pairing *out);

@@ -30,6 +30,8 @@ static void make_offer(const struct adapter *adapter, struct offer *out)
 	const struct granted_device *device = adapter->granted;
 
 	str_copy(out->rail, sizeof(out->rail), str_or(device->rail, ""));
+	out->has_plane = device->has_plane;
+	out->plane = device->plane;
 	str_copy(out->device, sizeof(out->device), device->name);
 	str_copy(out->pci_address, sizeof(out->pci_address), str_or(device->pci_address, ""));
 	str_copy(out->problem, sizeof(out->problem), str_or(adapter->problem, ""));

@@ -32,6 +32,8 @@ static json_t *offer_json(const struct offer *offer)
 	json_object_set_new(object, "ip", address_json(&offer->ip));
 	json_object_set_new(object, "cm", json_boolean(offer->has_cm));
 	json_put_text(object, "rail", offer->rail);
+	if (offer->has_plane)
+		json_put_int(object, "plane", offer->plane);
 	json_put_text(object, "device", offer->device);
 	json_put_text(object, "pciAddress", offer->pci_address);
 	json_put_text(object, "problem", offer->problem);
@@ -125,6 +127,9 @@ static void read_text(const json_t *object, const char *key, char *out, size_t s
 static void read_offer(struct reader *reader, const json_t *object, struct offer *out)
 {
 	read_text(object, "rail", out->rail, sizeof(out->rail));
+	out->has_plane = json_object_get(object, "plane");
+	if (out->has_plane)
+		out->plane = (int)read_number(reader, object, "plane", 0, UINT8_MAX);
 	read_text(object, "device", out->device, sizeof(out->device));
 	read_text(object, "problem", out->problem, sizeof(out->problem));
 	if (!pci_address_parse(str_or(json_text_at(object, "pciAddress"), ""), out->pci_address))

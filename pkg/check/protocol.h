@@ -14,6 +14,8 @@ enum {
 /* One adapter. Text that is not known is empty. Text that is too long is cut. */
 struct offer {
 	char rail[16];
+	bool has_plane; /* an earlier release sends none */
+	int plane;
 	char device[IBV_SYSFS_NAME_MAX];
 	char pci_address[PCI_ADDRESS_SIZE];
 	char problem[PROTOCOL_MAX_PROBLEM];
