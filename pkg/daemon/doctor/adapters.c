@@ -161,7 +161,7 @@ static void report_planes(struct exam *exam, const struct rail *rail, const stru
 		       verdict.degraded ? "degraded" : "down");
 }
 
-void check_planes(struct exam *exam)
+void check_lost_planes(struct exam *exam)
 {
 	scoped(health) struct health health = { 0 };
 

@@ -9,7 +9,7 @@ static const struct check {
 	{ "modules", .of_node = check_modules },
 	{ "netns-mode", .of_node = check_netns_mode },
 	{ "port", .of_plane = check_port, .of_node = check_rails_exist },
-	{ "planes", .of_node = check_planes },
+	{ "planes", .of_node = check_lost_planes },
 	{ "pcie-link", .of_plane = check_plane_link, .of_node = check_gpu_links },
 	{ "acs", .of_plane = check_acs, .needs_gpu = true },
 	{ "iommu", .of_plane = check_iommu, .needs_gpu = true },

@@ -51,7 +51,7 @@ static inline bool plane_in_guest(const struct plane *plane)
 void check_modules(struct exam *exam);
 void check_netns_mode(struct exam *exam);
 void check_rails_exist(struct exam *exam);
-void check_planes(struct exam *exam);
+void check_lost_planes(struct exam *exam);
 void check_gpu_links(struct exam *exam);
 void check_gpu_distance(struct exam *exam);
 void check_gpudirect_rdma(struct exam *exam);
