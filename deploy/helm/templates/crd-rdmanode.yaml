@@ -93,6 +93,7 @@ spec:
                     type: object
                     properties:
                       resource: {type: string}
+                      api: {type: string}
                       mode: {type: string}
                       devices: {type: integer}
                       healthy: {type: integer}
@@ -108,6 +109,7 @@ spec:
                       pod: {type: string, description: "namespace/name"}
                       podUID: {type: string}
                       container: {type: string}
+                      claim: {type: string, description: "The name of the ResourceClaim, in the pod's namespace."}
                       resource: {type: string}
                       function: {type: string}
                       rail: {type: string}

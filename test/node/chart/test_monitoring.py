@@ -66,7 +66,7 @@ def test_alerts_fire_when_they_should(tmp_path):
 
 
 def test_every_name_in_a_query_is_one_that_the_daemon_exports(node):
-    host = node.build(hosts.rail_host, vfs=2)
+    host = node.build(hosts.rail_host, rails=3, vfs=2)
     host.pfs[0].set_port("DOWN")
     rails = [
         {"name": str(number), "selectors": {"pfNames": [pf.netdev]}, "numVfs": 2}
