@@ -197,6 +197,7 @@ static int prepare(struct add *add)
 	add->preflight = (struct preflight){
 		.plan = add->plan,
 		.journal_dir = JOURNAL_DIR,
+		.ovs_socket = call->network.ovs_socket,
 		.host = &call->host,
 		.pod = &add->pod,
 		.rdma_plugin_is_ours =
@@ -322,6 +323,8 @@ static int make_links_and_leases(struct add *add)
 
 	int rc = apply_links(&add->apply, &call->error);
 
+	if (rc == 0)
+		rc = apply_ports(&add->apply, &call->error);
 	if (links_first && rc == 0)
 		ipam_start(&add->ipam, record->leases, record->lease_count);
 	ipam_finish(&add->ipam);

@@ -4,6 +4,7 @@
 #include "pkg/base/file.h"
 #include "pkg/base/log.h"
 #include "pkg/cni/call.h"
+#include "pkg/cni/check_ports.h"
 #include "pkg/cni/check_settings.h"
 #include "pkg/cni/ipam/ipam.h"
 #include "pkg/cni/ipam/lease.h"
@@ -71,7 +72,7 @@ static int check_advertised(const struct pod_view *view, const struct record_lin
 static int check_own_keys(struct call *call, const struct pod_view *view,
 			  const struct record_link *saved)
 {
-	const struct rail_entry *entry = network_rail(&call->network, saved->rail);
+	const struct rail_entry *entry = network_rail(&call->network, saved->rail, saved->plane);
 
 	return check_settings(view->netns, links_find(&view->links, saved->ifname),
 			      entry ? &entry->settings : &call->network.top, &call->error);
@@ -193,7 +194,8 @@ int verb_check(struct call *call)
 		record = call_new_record(call);
 		plan_leases_of_config(&call->request, &call->network, &call->arena, &record);
 	}
-	if (check_links(call, &record, rc == 0) < 0 || own_ipam_check(call, &record) < 0)
+	if (check_links(call, &record, rc == 0) < 0 || check_ports(call, &record) < 0 ||
+	    own_ipam_check(call, &record) < 0)
 		return call->error.code;
 
 	/* A pool's addresses are not in prevResult, and its config may be older than CHECK. */

@@ -8,12 +8,13 @@
 
 static int del_without_record(struct call *call, const char *key, bool rdma_only)
 {
-	const struct undo undo = call_undo(call);
+	struct undo undo = call_undo(call);
 	struct record record = call_new_record(call);
 
 	record.key = key;
 	if (!rdma_only && call->request.config && call_read_network(call) == 0)
 		plan_leases_of_config(&call->request, &call->network, &call->arena, &record);
+	undo.ovs_socket = call->network.ovs_socket;
 	return undo_without_record(&undo, &record, call->request.persona, rdma_only, &call->arena,
 				   &call->error);
 }

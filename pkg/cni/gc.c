@@ -75,6 +75,7 @@ static int collect_network(struct call *call, const json_t *valid, json_t *valid
 		} else if (collect_orphan(&undo, *key, rule, &err) < 0 && !undo.keeps_leases) {
 			/* IPAM that has timed out once is not waited for again. */
 			undo.keeps_leases = error_wrap(&err, "%s", *key) == -ETIMEDOUT;
+			undo_learn(&undo, err.code);
 			*unfinished = err;
 		}
 	}

@@ -44,6 +44,7 @@ struct sweep {
 	size_t lane_count;
 	int running;
 	_Atomic int64_t *progress_ms; /* shared with the lanes: when one last began or released */
+	bool keeps_ports;             /* as in struct undo */
 	bool unfinished;
 };
 
@@ -80,15 +81,16 @@ static bool queue_in_lane(struct sweep *sweep, const char *key)
 static int take_back_devices(struct sweep *sweep, const struct strings *keys, struct error *err)
 {
 	scoped(netns) struct netns host = { 0 };
-	const struct undo undo = { .journal_dir = JOURNAL_DIR,
-				   .host = &host,
-				   .keeps_leases = true };
+	struct undo undo = { .journal_dir = JOURNAL_DIR, .host = &host, .keeps_leases = true };
 
 	if (keys->count && netns_connect(&host, NULL, err) < 0)
 		return err->code;
 	for_each(key, keys->items, keys->count) {
-		if (collect_orphan(&undo, *key, ORPHAN_IF_PROVEN, err) >= 0 ||
-		    queue_in_lane(sweep, *key))
+		const int rc = collect_orphan(&undo, *key, ORPHAN_IF_PROVEN, err);
+
+		undo_learn(&undo, rc);
+		sweep->keeps_ports = undo.keeps_ports;
+		if (rc >= 0 || queue_in_lane(sweep, *key))
 			continue;
 		report(*key, err->text);
 		sweep->unfinished = true;
@@ -100,7 +102,9 @@ static int take_back_devices(struct sweep *sweep, const struct strings *keys, st
 static bool release_addresses(const struct sweep *sweep, const struct lane *lane)
 {
 	scoped(netns) struct netns host = { 0 };
-	const struct undo undo = { .journal_dir = JOURNAL_DIR, .host = &host };
+	const struct undo undo = { .journal_dir = JOURNAL_DIR,
+				   .host = &host,
+				   .keeps_ports = sweep->keeps_ports };
 	const size_t first = arc4random_uniform((uint32_t)lane->keys.count);
 	struct error err;
 	bool stopped = netns_connect(&host, NULL, &err) < 0, finished = !stopped;

@@ -13,6 +13,9 @@ struct apply {
 /* Sets the VFs up and puts the links, which stay down, and the RDMA devices into the pod. */
 int apply_links(struct apply *apply, struct error *err);
 
+/* Puts the representors on their bridges. An Open vSwitch that does not answer gives -EAGAIN. */
+int apply_ports(const struct apply *apply, struct error *err);
+
 /* Gives the links their addresses, routes and rules, and sets them up. */
 int apply_addresses(struct apply *apply, struct error *err);
 

@@ -7,6 +7,8 @@
 #include "pkg/base/document.h"
 #include "pkg/base/log.h"
 
+enum { SOCKET_PATH_MAX = 107 };
+
 static const char *const attach_names[] = { "auto",  "sriov", "host-device", "macvlan",
 					    "ipoib", "rdma",  "pod",         "ipvlan" };
 
@@ -20,19 +22,21 @@ static const enum attach attach_of_persona[] = {
 	[PERSONA_HOST_DEVICE] = ATTACH_HOST_DEVICE,
 };
 
-static const char *const rail_keys[] = { "rail", NULL };
+static const char *const rail_keys[] = { "rail", "plane", NULL };
 
 static const char *const network_keys[] = {
-	"cniVersion",   "cniVersions",  "name",          "type",       "attach",
-	"resourceName", "daemonSocket", "rails",         "logLevel",   "logFile",
-	"capabilities", "args",         "runtimeConfig", "prevResult", "ibKubernetesEnabled",
-	"units",        NULL,
+	"cniVersion",    "cniVersions",  "name",
+	"type",          "attach",       "resourceName",
+	"daemonSocket",  "rails",        "logLevel",
+	"logFile",       "capabilities", "args",
+	"runtimeConfig", "prevResult",   "ibKubernetesEnabled",
+	"units",         "socket_file",  NULL,
 };
 
 /* Without one of these a pod would start, but on another network or with more rights. */
 static const char *const isolation_keys[] = {
 	"vlan",  "vlanQoS",       "vlanProto",   "pkey",        "spoofchk", "trust",
-	"trunk", "rdmaIsolation", "min_tx_rate", "max_tx_rate", NULL,
+	"trunk", "rdmaIsolation", "min_tx_rate", "max_tx_rate", "bridge",   NULL,
 };
 
 static int read_attach(const json_t *config, enum persona persona, enum attach *out,
@@ -133,11 +137,6 @@ int network_check_isolation_keys(const struct network *network, struct error *er
 
 		const char *likely = isolation_key_like(key, value);
 
-		if (str_eq_nocase(key, likely))
-			return error_set(err, -EINVAL,
-					 "key \"%s\" is not supported, so the pod would not be "
-					 "isolated as meant; remove it",
-					 likely);
 		if (likely)
 			return error_set(err, -EINVAL,
 					 "unknown key \"%.64s\"; did you mean \"%s\"? Correct or "
@@ -182,13 +181,30 @@ static int read_rail_name(const json_t *object, struct arena *arena, const char 
 	return request_id_is_valid(*out) ? 0 : document_refuse("rail", value, "a rail's name", err);
 }
 
-static int read_rail(const json_t *object, const struct network *network, struct arena *arena,
-		     struct rail_entry *out, struct error *err)
+static struct rail_entry *find_entry(const struct network *network, const char *rail, int plane)
+{
+	for_each(entry, network->rails, network->rail_count) {
+		if (str_eq(entry->settings.rail, rail) && entry->settings.plane == plane)
+			return entry;
+	}
+	return NULL;
+}
+
+const struct rail_entry *network_rail(const struct network *network, const char *rail, int plane)
+{
+	const struct rail_entry *entry = find_entry(network, rail, plane);
+
+	return entry ? entry : find_entry(network, rail, UNSET);
+}
+
+/* Adds an entry that has only its rail and its plane. */
+static int name_entry(const json_t *object, struct network *network, struct arena *arena,
+		      struct error *err)
 {
 	const char **known = link_settings_keys(rail_keys, arena);
-	struct link_settings *settings = &out->settings;
-	const char *key = NULL;
+	const char *key = NULL, *rail = NULL;
 	const json_t *value = NULL;
+	int plane = UNSET;
 
 	if (!json_is_object(object))
 		return document_refuse("rails", object, "objects such as {\"rail\": \"1\"}", err);
@@ -196,18 +212,57 @@ static int read_rail(const json_t *object, const struct network *network, struct
 		if (check_key(key, known, err) < 0)
 			return err->code;
 	}
-	*settings = network->top;
-	settings->mac.len = 0;
-	settings->guid = 0;
-	if (read_rail_name(object, arena, &settings->rail, err) < 0 ||
-	    link_settings_read(object, PERSONA_OWN, settings, err) < 0)
+	if (read_rail_name(object, arena, &rail, err) < 0 ||
+	    (!str_eq(json_string_value(document_get(object, "plane")), "") &&
+	     document_int(object, "plane", 0, NETWORK_MAX_PLANES - 1, &plane, err) < 0))
 		return err->code;
-	out->names_master = settings->master != network->top.master;
-	out->names_device = settings->device_id != network->top.device_id ||
-			    settings->device != network->top.device;
-	if (network_rail(network, settings->rail))
-		return error_set(err, -EINVAL, "rail \"%s\" is listed twice", settings->rail);
+	if (find_entry(network, rail, plane) && plane != UNSET)
+		return error_set(err, -EINVAL, "plane %d of rail \"%s\" is listed twice", plane,
+				 rail);
+	if (find_entry(network, rail, plane))
+		return error_set(err, -EINVAL, "rail \"%s\" is listed twice", rail);
+	network->rails[network->rail_count++].settings =
+		(struct link_settings){ .rail = rail, .plane = plane };
+	return 0;
+}
+
+/* An address can be given once, so only plane 0 inherits one, and only its rail's. */
+static int fill_entry(const json_t *object, const struct network *network, struct rail_entry *entry,
+		      struct error *err)
+{
+	struct link_settings *settings = &entry->settings;
+	const char *rail = settings->rail;
+	const int plane = settings->plane;
+	struct rail_entry *base = plane == UNSET ? NULL : find_entry(network, rail, UNSET);
+
+	*settings = base ? base->settings : network->top;
+	settings->rail = rail;
+	settings->plane = plane;
+	if (base)
+		base->is_base = true;
+	if (!base || plane > 0) {
+		settings->mac.len = 0;
+		settings->guid = 0;
+	}
+	if (link_settings_read(object, PERSONA_OWN, settings, err) < 0)
+		return err->code;
+	entry->names_master = settings->master != network->top.master;
+	entry->names_device = settings->device_id != network->top.device_id ||
+			      settings->device != network->top.device;
 	return link_settings_check(settings, err);
+}
+
+static int fill_entries(const json_t *rails, struct network *network, bool of_planes,
+			struct error *err)
+{
+	for (size_t i = 0; i < network->rail_count; i++) {
+		struct rail_entry *entry = &network->rails[i];
+
+		if ((entry->settings.plane != UNSET) == of_planes &&
+		    fill_entry(json_array_get(rails, i), network, entry, err) < 0)
+			return error_wrap(err, "rails[%zu]", i);
+	}
+	return 0;
 }
 
 static int read_rails(struct network *network, struct arena *arena, struct error *err)
@@ -223,20 +278,30 @@ static int read_rails(struct network *network, struct arena *arena, struct error
 				 json_array_size(rails), NETWORK_MAX_RAILS);
 	network->rails = arena_new(arena, struct rail_entry, json_array_size(rails));
 	json_array_foreach(rails, i, object) {
-		if (read_rail(object, network, arena, &network->rails[i], err) < 0)
+		if (name_entry(object, network, arena, err) < 0)
 			return error_wrap(err, "rails[%zu]", i);
-		network->rail_count++;
 	}
-	return 0;
+
+	/* A plane builds on its rail's entry, wherever in the list that is. */
+	if (fill_entries(rails, network, false, err) < 0)
+		return err->code;
+	return fill_entries(rails, network, true, err);
 }
 
-const struct rail_entry *network_rail(const struct network *network, const char *rail)
+/* ovs-cni's key. It takes other transports too, which would let ADD reach beyond the node. */
+static int read_ovs_socket(struct network *network, struct error *err)
 {
-	for (size_t i = 0; i < network->rail_count; i++) {
-		if (str_eq(network->rails[i].settings.rail, rail))
-			return &network->rails[i];
-	}
-	return NULL;
+	const char *text = OVSDB_SOCKET;
+
+	if (network->persona == PERSONA_OWN &&
+	    read_optional(network->config, "socket_file", &text, err) < 0)
+		return err->code;
+	network->ovs_socket = str_or(str_after(text, "unix:"), text);
+	if (network->ovs_socket[0] == '/' && strlen(network->ovs_socket) <= SOCKET_PATH_MAX)
+		return 0;
+	network->ovs_socket = NULL;
+	return document_refuse("socket_file", document_get(network->config, "socket_file"),
+			       "a Unix socket's absolute path of at most 107 bytes", err);
 }
 
 static const char *text_in(const json_t *object, const char *key)
@@ -300,7 +365,8 @@ int network_read(const json_t *config, enum persona persona, const char *mac_arg
 		.top = link_settings_default(),
 	};
 	if (read_attach(config, persona, &out->attach, err) < 0 ||
-	    read_optional(config, "daemonSocket", &out->daemon_socket, err) < 0)
+	    read_optional(config, "daemonSocket", &out->daemon_socket, err) < 0 ||
+	    read_ovs_socket(out, err) < 0)
 		return err->code;
 	if (out->attach == ATTACH_POD)
 		return 0; /* the pools' own networks say the rest */

@@ -5,7 +5,10 @@
 
 #define DAEMON_SOCKET "/var/lib/rdma-device-plugin/cni.sock"
 
-enum { NETWORK_MAX_RAILS = 32 };
+enum {
+	NETWORK_MAX_RAILS = 64, /* entries of "rails", those for planes included */
+	NETWORK_MAX_PLANES = 8,
+};
 
 enum attach {
 	ATTACH_AUTO,
@@ -27,8 +30,9 @@ struct pod_runtime_config {
 };
 
 struct rail_entry {
-	struct link_settings
-		settings; /* the top level's, overridden; no MAC or GUID is inherited */
+	/* The top level's, overridden by the rail's and then the plane's. */
+	struct link_settings settings;
+	bool is_base; /* its rail has entries for planes too, so it is no link by itself */
 	bool names_device;
 	bool names_master;
 };
@@ -41,6 +45,7 @@ struct network {
 	bool all_units; /* "units": "all" */
 	const char *resource_name;
 	const char *daemon_socket;
+	const char *ovs_socket;
 	const char *device_info_file;
 	struct link_settings top;
 	struct rail_entry *rails;
@@ -61,5 +66,5 @@ int network_check_isolation_keys(const struct network *network, struct error *er
 /* Logs the keys of a config for rdma-cni that have no effect, with the likely ones. */
 void network_warn_of_unknown_keys(const struct network *network);
 
-/* The entry for a rail, or NULL. */
-const struct rail_entry *network_rail(const struct network *network, const char *rail);
+/* The entry for a plane, else for its rail, or NULL. A rail without planes is its own plane 0. */
+const struct rail_entry *network_rail(const struct network *network, const char *rail, int plane);

@@ -8,6 +8,8 @@
 
 #include "pkg/base/document.h"
 #include "pkg/base/log.h"
+#include "pkg/cni/netconf/trunk.h"
+#include "pkg/kernel/netlink/link.h"
 
 enum {
 	OWN = 1 << PERSONA_OWN,
@@ -118,6 +120,31 @@ static int read_sysctl(const struct entry *entry, struct error *err)
 
 	entry->settings->sysctl = entry->value;
 	return addressing_read_sysctls(entry->value, &scratch, &sysctls, err);
+}
+
+/* A bridge has a netdev of its own name. */
+static int read_bridge(const struct entry *entry, struct error *err)
+{
+	entry->settings->bridge = json_string_value(entry->value);
+	if (!entry->settings->bridge || !link_name_is_valid(entry->settings->bridge))
+		return refuse(entry, "a bridge's name of at most 15 bytes", err);
+	return 0;
+}
+
+static int read_interface_type(const struct entry *entry, struct error *err)
+{
+	entry->settings->interface_type = json_string_value(entry->value);
+	if (!request_id_is_valid(entry->settings->interface_type))
+		return refuse(entry, "a type of Open vSwitch's, such as \"doca\"", err);
+	return 0;
+}
+
+static int read_trunk(const struct entry *entry, struct error *err)
+{
+	struct ovs_trunks trunks;
+
+	entry->settings->trunk = json_array_size(entry->value) ? entry->value : NULL;
+	return trunk_read(entry->value, &trunks, err);
 }
 
 static int read_link_wait(const struct entry *entry, struct error *err)
@@ -286,6 +313,9 @@ static const struct key keys[] = {
 	{ "spoofchk", SRIOV, read_switch, AT(vf.spoofchk), SETS(VF_SPOOFCHK) },
 	{ "trust", SRIOV, read_switch, AT(vf.trust), SETS(VF_TRUST) },
 	{ "link_state", SRIOV | IB_SRIOV, read_link_state, AT(vf.link_state), SETS(VF_LINK_STATE) },
+	{ "bridge", OWN, read_bridge, AT(bridge) },
+	{ "interface_type", OWN, read_interface_type, AT(interface_type) },
+	{ "trunk", OWN, read_trunk, AT(trunk) },
 	{ "mode", MACVLAN, read_text, AT(mode) },
 	{ "pkey", OWN, read_pkey, AT(pkey) },
 	{ "bcqueuelen", MACVLAN, read_number, AT(broadcast_queue), .max = INT_MAX },
@@ -301,6 +331,7 @@ static const struct key keys[] = {
 struct link_settings link_settings_default(void)
 {
 	return (struct link_settings){
+		.plane = UNSET,
 		.link_wait_seconds = LINK_WAIT_DEFAULT_S,
 		.source_routing = UNSET,
 		.traffic_class = UNSET,
@@ -342,6 +373,9 @@ int link_settings_check(const struct link_settings *settings, struct error *err)
 	if (vf->vlan_protocol == ETH_P_8021AD && !vf->vlan)
 		return error_set(err, -EINVAL,
 				 "\"vlanProto\": \"802.1ad\" needs a \"vlan\" from 1 to 4094");
+	if (vf->vlan && settings->trunk)
+		return error_set(err, -EINVAL, "\"vlan\": %d and \"trunk\" exclude each other",
+				 vf->vlan);
 	if (vf->max_tx_rate && vf->max_tx_rate < vf->min_tx_rate)
 		return error_set(err, -EINVAL, "\"max_tx_rate\": %d is below \"min_tx_rate\": %d",
 				 vf->max_tx_rate, vf->min_tx_rate);
@@ -368,6 +402,15 @@ bool link_settings_disable_link(const struct link_settings *settings)
 	       settings->vf.link_state == IFLA_VF_LINK_STATE_DISABLE;
 }
 
+const char *link_settings_port_key(const struct link_settings *settings)
+{
+	if (settings->bridge)
+		return "bridge";
+	if (settings->trunk)
+		return "trunk";
+	return settings->interface_type ? "interface_type" : NULL;
+}
+
 struct routes settings_routes(const struct link_settings *settings, struct arena *arena)
 {
 	struct routes routes;
@@ -384,6 +427,15 @@ struct sysctls settings_sysctls(const struct link_settings *settings, struct are
 
 	addressing_read_sysctls(settings->sysctl, arena, &sysctls, &ignored);
 	return sysctls;
+}
+
+struct ovs_trunks settings_trunks(const struct link_settings *settings)
+{
+	struct ovs_trunks trunks;
+	struct error ignored;
+
+	trunk_read(settings->trunk, &trunks, &ignored);
+	return trunks;
 }
 
 int link_settings_wait_seconds(const struct link_settings *settings)

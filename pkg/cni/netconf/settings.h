@@ -3,6 +3,7 @@
 
 #include "pkg/cni/netconf/addressing.h"
 #include "pkg/cni/netconf/request.h"
+#include "pkg/common/ovsdb/port.h"
 #include "pkg/kernel/netlink/vf.h"
 
 enum { UNSET = -1, LINK_WAIT_DEFAULT_S = 15, LINK_WAIT_MAX_S = 60 };
@@ -10,6 +11,7 @@ enum { UNSET = -1, LINK_WAIT_DEFAULT_S = 15, LINK_WAIT_MAX_S = 60 };
 /* Strings and JSON are borrowed from the config, and NULL if absent or empty. */
 struct link_settings {
 	const char *rail;
+	int plane; /* UNSET on a rail that has none */
 	const char *device_id;
 	const char *pci_bus_id;
 	const char *master;
@@ -26,6 +28,10 @@ struct link_settings {
 	struct hwaddr mac;
 	uint64_t guid;         /* 0 to leave it */
 	struct vf_settings vf; /* without the MAC and the GUIDs */
+
+	const char *bridge; /* these three are for a switchdev VF's representor */
+	const char *interface_type;
+	json_t *trunk;
 
 	const char *mode;
 	int pkey; /* 0 for the parent's */
@@ -55,9 +61,13 @@ int link_settings_check_type(const struct link_settings *settings, bool infiniba
 
 bool link_settings_disable_link(const struct link_settings *settings);
 
-/* "routes" and "sysctl", which were checked when they were read. */
+/* The first key that only a representor's port can have, or NULL. */
+const char *link_settings_port_key(const struct link_settings *settings);
+
+/* "routes", "sysctl" and "trunk", which were checked when they were read. */
 struct routes settings_routes(const struct link_settings *settings, struct arena *arena);
 struct sysctls settings_sysctls(const struct link_settings *settings, struct arena *arena);
+struct ovs_trunks settings_trunks(const struct link_settings *settings);
 
 /* How long ADD waits for an InfiniBand link, or for a router advertisement. */
 int link_settings_wait_seconds(const struct link_settings *settings);

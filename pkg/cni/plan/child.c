@@ -236,7 +236,8 @@ int child_inspect(struct preflight *preflight, size_t position, struct error *er
 {
 	const struct subject subject = subject_at(preflight, position);
 	const struct link *master = &subject.site->link;
-	const char *key = vf_key_in(subject.settings);
+	const char *key =
+		str_or(vf_key_in(subject.settings), link_settings_port_key(subject.settings));
 	struct link namesake;
 
 	if (key)

@@ -88,7 +88,7 @@ static void add_lease(const struct request *request, const struct network *netwo
 	struct error ignored;
 
 	if (ipam_source_of(settings->ipam) == IPAM_PLUGIN && request->name &&
-	    out->lease_count < RECORD_MAX_LINKS &&
+	    out->lease_count < RECORD_MAX_LEASES &&
 	    plan_lease(request, &link, arena, &lease, &ignored) == 0)
 		*arena_push(arena, out->leases, out->lease_count) = lease;
 }
@@ -104,6 +104,14 @@ void plan_leases_of_config(const struct request *request, const struct network *
 		if (settings->ipam != network->top.ipam)
 			add_lease(request, network, settings, request->ifname, arena, out);
 		add_lease(request, network, settings,
-			  plan_rail_ifname(request->ifname, settings->rail, arena), arena, out);
+			  plan_rail_ifname(request->ifname, settings->rail, settings->plane, arena),
+			  arena, out);
+
+		/* A rail whose unit has one VF takes plane 0's entry, and has no plane in its name.
+		 */
+		if (settings->plane == 0)
+			add_lease(request, network, settings,
+				  plan_rail_ifname(request->ifname, settings->rail, UNSET, arena),
+				  arena, out);
 	}
 }

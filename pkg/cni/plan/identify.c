@@ -8,6 +8,9 @@
 
 int preflight_blame(const struct plan_link *link, struct error *err)
 {
+	if (link->settings.plane != UNSET)
+		return error_wrap(err, "rail \"%s\" plane %d (%s)", link->settings.rail,
+				  link->settings.plane, link->ifname);
 	if (link->settings.rail)
 		return error_wrap(err, "rail \"%s\" (%s)", link->settings.rail, link->ifname);
 	return error_wrap(err, "%s", link->ifname);
@@ -139,6 +142,7 @@ static int identify(struct preflight *preflight, size_t position, struct error *
 
 	out->ifname = link->ifname;
 	out->rail = link->settings.rail;
+	out->plane = link->settings.plane == UNSET ? 0 : link->settings.plane;
 	out->spare = link->spare;
 	out->traffic_class = link->settings.traffic_class;
 	if (plan_link_is_child(link))

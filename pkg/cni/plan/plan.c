@@ -1,6 +1,7 @@
 #include "pkg/cni/plan/plan.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "pkg/base/document.h"
@@ -53,7 +54,8 @@ static bool says_enough(const struct network *network, const struct link_setting
 static bool every_rail_says_enough(const struct network *network)
 {
 	for (size_t i = 0; i < network->rail_count; i++) {
-		if (!says_enough(network, &network->rails[i].settings))
+		if (!network->rails[i].is_base &&
+		    !says_enough(network, &network->rails[i].settings))
 			return false;
 	}
 	return true;
@@ -89,9 +91,12 @@ bool plan_wants_daemon(const struct network *network)
 	       (plan_device_id(network) && !plan_has_selector(network));
 }
 
-const char *plan_rail_ifname(const char *first_ifname, const char *rail, struct arena *arena)
+const char *plan_rail_ifname(const char *first_ifname, const char *rail, int plane,
+			     struct arena *arena)
 {
-	return arena_printf(arena, "%sr%s", first_ifname, rail);
+	if (plane == UNSET)
+		return arena_printf(arena, "%sr%s", first_ifname, rail);
+	return arena_printf(arena, "%sr%sp%d", first_ifname, rail, plane);
 }
 
 static enum attach attach_for(const struct network *network, const struct link_settings *settings)
@@ -173,7 +178,8 @@ static const char *name_link(const struct plan *plan, size_t position, const cha
 
 	const char *number = arena_printf(arena, "%zu", position + 1);
 	const char *rail = str_or(plan->links[position].settings.rail, number);
-	const char *name = plan_rail_ifname(first_ifname, rail, arena);
+	const char *name =
+		plan_rail_ifname(first_ifname, rail, plan->links[position].settings.plane, arena);
 
 	/* A pod can hold two VFs of one rail. */
 	return is_taken(plan, position, name) ? arena_printf(arena, "%s-%s", name, number) : name;
@@ -242,7 +248,7 @@ static int explain_missing_device(const struct network *network, struct error *e
 static const struct rail_entry *rail_with_master(const struct network *network, const char *master)
 {
 	for (size_t i = 0; i < network->rail_count; i++) {
-		if (network->rails[i].names_master &&
+		if (network->rails[i].names_master && !network->rails[i].is_base &&
 		    str_eq(network->rails[i].settings.master, master))
 			return &network->rails[i];
 	}
@@ -272,8 +278,10 @@ int plan_from_config(const struct request *request, const struct network *networ
 	} else if (!network->rail_count) {
 		add_configured_link(out, network, NULL, arena);
 	} else {
-		for (size_t i = 0; i < network->rail_count; i++)
-			add_configured_link(out, network, &network->rails[i], arena);
+		for_each(entry, network->rails, network->rail_count) {
+			if (!entry->is_base)
+				add_configured_link(out, network, entry, arena);
+		}
 	}
 	if (network->resource_name)
 		*arena_push(arena, out->resource_names.items, out->resource_names.count) =
@@ -296,18 +304,23 @@ static int check_rails_exist(const struct network *network, const struct answer 
 	return 0;
 }
 
-/* Without this a rail that was forgotten would come up with no address, and in silence. */
-static int check_rail_is_covered(const struct network *network, const struct unit_device *device,
-				 struct error *err)
+/* Without this a rail or plane that was forgotten would come up with no address, and in silence. */
+static int check_rail_is_covered(const struct network *network, const struct rail_entry *entry,
+				 const struct unit_device *device, struct error *err)
 {
-	if (network->top.ipam || network_rail(network, device->rail))
+	char plane[32] = "";
+
+	if (network->top.ipam || (entry && (!entry->is_base || entry->settings.ipam)))
 		return 0;
+	if (device->has_plane)
+		snprintf(plane, sizeof(plane), "plane %d of ", device->plane);
 	for (size_t i = 0; i < network->rail_count; i++) {
 		if (network->rails[i].settings.ipam)
-			return error_set(err, -EINVAL,
-					 "%s is on rail \"%s\", which \"rails\" does not list; add "
-					 "it, or an \"ipam\" at the top level",
-					 device->id, str_or(device->rail, "(none)"));
+			return error_set(
+				err, -EINVAL,
+				"%s is on %srail \"%s\", which \"rails\" does not list; add "
+				"it, or an \"ipam\" at the top level",
+				device->id, plane, str_or(device->rail, "(none)"));
 	}
 	return 0;
 }
@@ -337,7 +350,7 @@ static int add_resolved_link(struct plan *plan, const struct network *network,
 			     const struct resolved_unit *unit, const struct unit_device *device,
 			     struct arena *arena, struct error *err)
 {
-	const struct rail_entry *entry = network_rail(network, device->rail);
+	const struct rail_entry *entry = network_rail(network, device->rail, device->plane);
 	const char *master =
 		str_or(entry ? entry->settings.master : network->top.master, device->netdev);
 	const bool child = unit->shared || makes_children(network);
@@ -354,7 +367,7 @@ static int add_resolved_link(struct plan *plan, const struct network *network,
 		return 0; /* a bond's members, or several slots of one pool */
 	if (child && is_others_netdev(unit, device, master) && !(entry && entry->names_master))
 		return 0;
-	if (check_rail_is_covered(network, device, err) < 0)
+	if (check_rail_is_covered(network, entry, device, err) < 0)
 		return err->code;
 
 	struct plan_link *link = add_link(plan, network, entry, arena);
@@ -363,6 +376,11 @@ static int add_resolved_link(struct plan *plan, const struct network *network,
 	link->spare = unit->spare && !child;
 	link->resolved = str_eq(master, device->netdev) || !child ? device : NULL;
 	settings->rail = link->resolved || entry ? device->rail : NULL;
+	settings->plane = settings->rail && device->has_plane ? device->plane : UNSET;
+	if (device->plane > 0 && entry && entry->settings.plane == UNSET) {
+		settings->mac.len = 0; /* the rail's are for its plane 0 */
+		settings->guid = 0;
+	}
 	settings->master = child ? master : NULL;
 	settings->device_id = child ? NULL : nic_id_parse(device->id, arena);
 	settings->device = settings->kernel_path = NULL;

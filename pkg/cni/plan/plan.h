@@ -72,5 +72,6 @@ int plan_from_answer(const struct request *request, const struct network *networ
 int plan_whole_pod(const struct answer *answer, struct arena *arena, struct plan *out,
 		   struct error *err);
 
-/* The name of a further rail's interface. */
-const char *plan_rail_ifname(const char *first_ifname, const char *rail, struct arena *arena);
+/* The name of a further rail's interface. plane may be UNSET. */
+const char *plan_rail_ifname(const char *first_ifname, const char *rail, int plane,
+			     struct arena *arena);

@@ -14,6 +14,9 @@ struct site {
 	bool name_taken_on_host;
 	int pf_index;
 	int vf_index;
+	bool bridged;         /* Open vSwitch carries it, through our port or the site's own */
+	struct ovs_port port; /* to add, if it has a name */
+	int representor_index;
 	struct vf_settings vf;   /* the new values of those that change */
 	struct lease host_lease; /* with "fromHost" */
 };
@@ -21,6 +24,7 @@ struct site {
 struct preflight {
 	const struct plan *plan;
 	const char *journal_dir;
+	const char *ovs_socket;
 	struct netns *host;
 	struct netns *pod;
 	bool rdma_plugin_is_ours; /* a chained "rdma" would accept that the device has moved */

@@ -6,6 +6,7 @@
 #include "pkg/cni/nic/rdma.h"
 #include "pkg/cni/plan/addresses.h"
 #include "pkg/cni/plan/child.h"
+#include "pkg/cni/plan/representor.h"
 #include "pkg/cni/plan/vf.h"
 #include "pkg/kernel/netlink/altname.h"
 #include "pkg/kernel/netlink/route.h"
@@ -136,10 +137,14 @@ static int inspect_function(const struct subject *subject, struct error *err)
 	saved->driver = nic ? nic_driver(nic) : NULL;
 	if (saved->role == ROLE_RDMA)
 		return inspect_rdma(subject, nic, err);
-	if (nic_driver_is_userspace(saved->driver))
-		return vf_inspect(subject, nic, err);
-	if (save_netdev(subject, nic, err) < 0 || vf_inspect(subject, nic, err) < 0)
+
+	const bool has_netdev = !nic_driver_is_userspace(saved->driver);
+
+	if ((has_netdev && save_netdev(subject, nic, err) < 0) ||
+	    representor_inspect(subject, nic, err) < 0 || vf_inspect(subject, nic, err) < 0)
 		return err->code;
+	if (!has_netdev)
+		return 0;
 	if (link->infiniband && !subject->settings->guid &&
 	    !guid_is_assigned(hwaddr_guid(&link->address)))
 		return error_set(err, -EINVAL,

@@ -36,6 +36,36 @@ static struct vf_settings wanted_vf_settings(const struct link_settings *setting
 	return wanted;
 }
 
+static const char *unenforceable_key(const struct link_settings *settings)
+{
+	if (settings->vf.has[VF_SPOOFCHK] && settings->vf.spoofchk)
+		return "spoofchk";
+	if (link_settings_disable_link(settings))
+		return "link_state";
+	if (settings->vf.vlan_protocol == ETH_P_8021AD)
+		return "vlanProto";
+	return settings->vf.vlan_qos ? "vlanQoS" : NULL;
+}
+
+/* In switchdev mode mlx5 refuses these. The port has the VLAN, and the representor the link. */
+static int leave_to_bridge(const struct subject *subject, struct vf_settings *wanted,
+			   struct error *err)
+{
+	const char *key = unenforceable_key(subject->settings);
+
+	if (key)
+		return error_set(err, -EOPNOTSUPP,
+				 "\"%s\" cannot be enforced on a VF in switchdev mode; remove it, "
+				 "or make it a rule of the bridge",
+				 key);
+	if (wanted->has[VF_TRUST] && wanted->trust)
+		log_warning("%s: \"trust\" does not apply in switchdev mode, and is ignored",
+			    subject->link->ifname);
+	wanted->has[VF_VLAN] = wanted->has[VF_SPOOFCHK] = false;
+	wanted->has[VF_TRUST] = wanted->has[VF_LINK_STATE] = false;
+	return 0;
+}
+
 static bool asks_for_any(const struct vf_settings *wanted)
 {
 	for (int attribute = 0; attribute < VF_ATTRIBUTE_COUNT; attribute++) {
@@ -125,9 +155,10 @@ static int ethernet_mtu(const struct subject *subject, const struct nic *nic, co
 	const struct link *vf = &subject->site->link;
 	struct nic parent;
 
-	/* A VF behind a representor has the representor's limit, not the PF's. */
+	/* A VF behind a representor has the representor's limit, unless ADD sets both. */
 	if (subject->link->network->persona != PERSONA_OWN || vf->mtu == pf->mtu ||
-	    (nic_find_pf(nic, &parent) && nic_has_representors(&parent)))
+	    (!subject->site->port.name && nic_find_pf(nic, &parent) &&
+	     nic_has_representors(&parent)))
 		return vf->mtu;
 
 	/* Any MTU but 1500 is an administrator's choice. */
@@ -170,7 +201,7 @@ static int plan_changes(const struct subject *subject, const struct nic *nic,
 int vf_inspect(const struct subject *subject, const struct nic *nic, struct error *err)
 {
 	const struct link_settings *settings = subject->settings;
-	const struct vf_settings wanted = wanted_vf_settings(settings);
+	struct vf_settings wanted = wanted_vf_settings(settings);
 	const char *key = vf_key_in(settings);
 	struct site *site = subject->site;
 	struct link pf = { 0 };
@@ -182,6 +213,8 @@ int vf_inspect(const struct subject *subject, const struct nic *nic, struct erro
 			   : link_settings_check_type(settings, site->link.infiniband, err);
 	if (rc < 0 ||
 	    link_settings_check_type(settings, pf.infiniband || site->link.infiniband, err) < 0)
+		return err->code;
+	if (site->bridged && leave_to_bridge(subject, &wanted, err) < 0)
 		return err->code;
 	if (site->link.index)
 		site->inherited_mtu = site->link.infiniband ? ipoib_mtu(subject, &pf)

@@ -10,7 +10,8 @@ struct restore {
 	const struct record *record;
 	struct netns *pod; /* NULL if there is no way in */
 	struct links in_pod;
-	bool partial;     /* the record is undo_part's */
+	bool partial; /* the record is undo_part's */
+	bool keeps_claims;
 	int64_t deadline; /* until when a dying namespace's devices are awaited */
 	struct arena *arena;
 };

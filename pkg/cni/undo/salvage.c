@@ -5,10 +5,11 @@
 #include "pkg/base/clock.h"
 #include "pkg/base/log.h"
 #include "pkg/cni/compat/compat.h"
-#include "pkg/cni/nic/nic.h"
+#include "pkg/cni/nic/representor.h"
 #include "pkg/cni/undo/function.h"
 #include "pkg/cni/undo/sandbox.h"
 #include "pkg/common/journal/journal.h"
+#include "pkg/common/ovsdb/ovsdb.h"
 
 struct salvage {
 	const struct undo *undo;
@@ -75,7 +76,7 @@ static void adopt_lease(struct salvage *salvage, const struct link *link)
 		if (str_eq(lease->ifname, link->name))
 			return;
 	}
-	if (!record->lease_count || record->lease_count == RECORD_MAX_LINKS)
+	if (!record->lease_count || record->lease_count == RECORD_MAX_LEASES)
 		return;
 
 	struct record_lease lease = record->leases[0];
@@ -150,6 +151,27 @@ static void adopt_file(struct salvage *salvage, enum compat_plugin plugin)
 	adopt(salvage, file->link);
 }
 
+/* Ports carry their attachment's key, so it is enough to know that there may be some. */
+static void adopt_ports(struct salvage *salvage)
+{
+	struct record *record = salvage->record;
+	const char *socket = str_or(salvage->undo->ovs_socket, OVSDB_SOCKET);
+	const struct strings claims =
+		journal_claims_of(salvage->undo->journal_dir, record->key, salvage->arena);
+	struct strings ids = { 0 };
+	struct nic nic;
+
+	for_each(claim, claims.items, claims.count)
+		strings_add(salvage->arena, &ids, *claim);
+	for_each(link, record->links, record->link_count)
+		strings_add(salvage->arena, &ids, link->function_id);
+	for_each(id, ids.items, ids.count) {
+		if (*id && nic_find(*id, salvage->arena, &nic) && nic_representor(&nic) &&
+		    file_exists(AT_FDCWD, socket))
+			record->ovs_socket = socket;
+	}
+}
+
 static int gather(struct salvage *salvage, enum persona persona, bool rdma_only, struct error *err)
 {
 	const struct undo *undo = salvage->undo;
@@ -169,6 +191,7 @@ static int gather(struct salvage *salvage, enum persona persona, bool rdma_only,
 			return err->code;
 		adopt_marked(salvage, &on_host);
 	}
+	adopt_ports(salvage);
 	adopt_file(salvage, COMPAT_SRIOV);
 	adopt_file(salvage, COMPAT_IB_SRIOV);
 	if (!salvage->found_something)

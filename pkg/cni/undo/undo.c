@@ -9,6 +9,7 @@
 #include "pkg/cni/ipam/ipam.h"
 #include "pkg/cni/result/device_info.h"
 #include "pkg/cni/undo/function.h"
+#include "pkg/cni/undo/representor.h"
 #include "pkg/cni/undo/sandbox.h"
 #include "pkg/common/journal/journal.h"
 #include "pkg/kernel/netlink/route.h"
@@ -150,10 +151,12 @@ static int give_back(const struct restore *restore, size_t position, bool touch,
 			return rc;
 		owned[i] = rc;
 	}
-	if (touch && (owned[claims[1] ? 1 : 0] || record->unclaimed) &&
-	    restore_link(restore, position, err) < 0)
-		return err->code;
-	for (size_t i = 0; i < ARRAY_SIZE(claims); i++) {
+	if (touch && (owned[claims[1] ? 1 : 0] || record->unclaimed)) {
+		restore_representor(restore, position);
+		if (restore_link(restore, position, err) < 0)
+			return err->code;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(claims) && !restore->keeps_claims; i++) {
 		if (owned[i] && journal_release(dir, claims[i], err) < 0)
 			return err->code;
 	}
@@ -167,6 +170,8 @@ static void undo_links(struct restore *restore, bool same_boot, struct outcome *
 	scoped(compat_locks) struct compat_locks locks = { 0 };
 	bool needs_list = false;
 
+	/* A VF whose port may be left comes home, but no next pod can claim it and inherit that. */
+	restore->keeps_claims = !succeeded(outcome, remove_ports(restore, err));
 	for (size_t i = 0; i < record->link_count; i++)
 		needs_list |= record->links[i].role == ROLE_MOVED || record->links[i].unmarked;
 	if (!succeeded(outcome, compat_lock_vfs(&locks, record, err)))

@@ -1,6 +1,8 @@
 /* The one way back: for a failed ADD, DEL, GC and the sweep. Hold the record's lock. */
 #pragma once
 
+#include <errno.h>
+
 #include "pkg/common/journal/record.h"
 
 struct undo {
@@ -11,7 +13,15 @@ struct undo {
 	const char *cni_path; /* searched before the record's, or NULL */
 	int ipam_wait_ms;     /* 0 for the usual limit */
 	bool keeps_leases;    /* calls no IPAM; a record that has leases then gives -EINPROGRESS */
+	bool keeps_ports;     /* calls no Open vSwitch; a record that has ports then gives -ETIME */
+	const char *ovs_socket; /* for an attachment that has lost its record, or NULL */
 };
+
+/* For a run of undos: an Open vSwitch that has timed out once is not waited for again. */
+static inline void undo_learn(struct undo *undo, int rc)
+{
+	undo->keeps_ports |= rc == -ETIME;
+}
 
 /*
  * Puts back all that the record describes and this attachment still owns, and removes the record.

@@ -35,6 +35,7 @@ static const struct field record_fields[] = {
 	RECORD("podName", pod_name, FIELD_TEXT),
 	RECORD("podUID", pod_uid, FIELD_TEXT),
 	RECORD("deviceInfoFile", device_info_file, FIELD_TEXT),
+	RECORD("ovsSocket", ovs_socket, FIELD_TEXT),
 	RECORD("bootID", boot_id, FIELD_TEXT),
 	RECORD("netns", netns, FIELD_TEXT),
 	RECORD("netnsInode", netns_identity.inode, FIELD_U64),
@@ -50,6 +51,7 @@ static const struct field link_fields[] = {
 	LINK("driver", driver, FIELD_NAME),
 	LINK("master", master, FIELD_TEXT),
 	LINK("rail", rail, FIELD_TEXT),
+	LINK("plane", plane, FIELD_INT),
 	LINK("trafficClass", traffic_class, FIELD_INT),
 	LINK("unmarked", unmarked, FIELD_BOOL),
 	LINK("rebindsForMac", rebinds_for_mac, FIELD_BOOL),
@@ -91,6 +93,11 @@ static const struct field link_fields[] = {
 	LINK("rdmaClass", rdma.traffic_class, FIELD_INT),
 	LINK("setsRdmaTos", rdma.sets_tos, FIELD_BOOL),
 	LINK("rdmaTos", rdma.tos, FIELD_INT),
+	LINK("representor", port.name, FIELD_NAME),
+	LINK("bridge", port.bridge, FIELD_TEXT),
+	LINK("portVlans", port.vlans, FIELD_TEXT),
+	LINK("representorMtu", port.mtu, FIELD_INT),
+	LINK("representorUp", port.up, FIELD_BOOL),
 	{ 0 },
 };
 
@@ -337,7 +344,8 @@ static int decode_lists(const json_t *root, struct arena *arena, struct record *
 	const json_t *item = NULL;
 	size_t i = 0;
 
-	if (json_array_size(links) > RECORD_MAX_LINKS || json_array_size(leases) > RECORD_MAX_LINKS)
+	if (json_array_size(links) > RECORD_MAX_LINKS ||
+	    json_array_size(leases) > RECORD_MAX_LEASES)
 		return error_set(err, -EINVAL, "more than %d links", RECORD_MAX_LINKS);
 	json_array_foreach(links, i, item) {
 		if (decode_link(item, arena, arena_push(arena, out->links, out->link_count), err))

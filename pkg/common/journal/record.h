@@ -11,8 +11,12 @@
 enum {
 	RECORD_VERSION = 1,
 	RECORD_MAX_LINKS = 32,
+	RECORD_MAX_LEASES = 256, /* a record that was pieced together guesses at names */
 	RECORD_MAX_BYTES = 4 * 1024 * 1024,
 };
+
+/* A port on a bridge has this owner, and its record's key as its holder. */
+#define RECORD_PORT_OWNER "rdma-cni"
 
 /* In the order of a record's life. */
 enum record_state {
@@ -59,6 +63,15 @@ struct saved_rdma {
 	int tos;
 };
 
+/* A switchdev function's representor, which ADD puts on a bridge. */
+struct saved_port {
+	const char *name; /* NULL if it adds none */
+	const char *bridge;
+	const char *vlans; /* as ovs_port_vlans words them */
+	int mtu;           /* these two are the representor's earlier ones */
+	bool up;
+};
+
 struct record_link {
 	enum link_role role;
 	const char *ifname;
@@ -66,6 +79,7 @@ struct record_link {
 	const char *driver;
 	const char *master;
 	const char *rail;
+	int plane;            /* 0 on a rail that has none */
 	int traffic_class;    /* -1 for none */
 	bool unmarked;        /* another plugin attached it */
 	bool rebinds_for_mac; /* a RoCE VF with no node GUID derives one from its admin MAC */
@@ -75,6 +89,7 @@ struct record_link {
 	struct saved_netdev netdev;
 	struct vf_settings vf; /* the earlier values of those that change */
 	struct saved_rdma rdma;
+	struct saved_port port;
 	struct ip *addresses; /* those that ADD gave it in the pod; stored with RECORD_ATTACHED */
 	size_t address_count;
 	bool unrouted;                /* it reaches only its own subnets; stored likewise */
@@ -100,6 +115,7 @@ struct record {
 	const char *pod_uid;
 	struct strings resource_names;
 	const char *device_info_file;
+	const char *ovs_socket; /* set if it may have ports on bridges */
 
 	const char *boot_id;
 	const char *netns;

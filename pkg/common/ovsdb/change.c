@@ -122,11 +122,8 @@ int ovs_add_ports(struct ovsdb *db, const struct ovs_ports *ports, struct error 
 
 	json_t *operations = must(json_pack("[{ssss}]", "op", "assert", "lock", lock));
 
-	for_each(port, ports->items, ports->count) {
-		if (port->uuid)
-			remove_port(operations, port->uuid);
+	for_each(port, ports->items, ports->count)
 		change_add_port(operations, port);
-	}
 	if (change_commit(db, operations, &serial, err) < 0)
 		return err->code;
 	return change_await(db, serial, ports, err);
@@ -153,5 +150,10 @@ int ovs_remove_ports(struct ovsdb *db, const char *owner, const char *holder, co
 		if (!name || str_eq(column_text(row, "name"), name))
 			remove_port(removal, uuid_text(json_object_get(row, "_uuid")));
 	}
-	return json_array_size(removal) ? ovsdb_transact(db, take(removal), NULL, err) : 0;
+	if (!json_array_size(removal))
+		return 0;
+
+	/* The caller forgets the ports next, so a loss of power must not bring them back. */
+	json_array_append_new(removal, json_pack("{sssb}", "op", "commit", "durable", true));
+	return ovsdb_transact(db, take(removal), NULL, err);
 }

@@ -5,7 +5,7 @@
 
 /*
  * Adds the ports, which all have one owner and one holder, in one transaction, and waits until
- * ovs-vswitchd has taken them. A port whose uuid is set replaces the port that has it. After an
+ * ovs-vswitchd has taken them. After an
  * error some may be there, or may yet appear, until ovs_remove_ports has succeeded.
  */
 int ovs_add_ports(struct ovsdb *db, const struct ovs_ports *ports, struct error *err);

@@ -24,6 +24,12 @@ int ovsdb_fail(const struct ovsdb *db, struct error *err, int code, const char *
 	return error_set(err, code, "Open vSwitch at %s: %s", db->path, text);
 }
 
+bool ovsdb_is_away(int code)
+{
+	return code == -ENOENT || code == -ECONNREFUSED || code == -ECONNRESET || code == -EPIPE ||
+	       code == -ETIMEDOUT || code == -EAGAIN;
+}
+
 static int fail_errno(const struct ovsdb *db, const char *what, struct error *err)
 {
 	return ovsdb_fail(db, err, -errno, "%s: %s", what, strerror(errno));

@@ -10,7 +10,8 @@
 
 #define OVSDB_SOCKET "/var/run/openvswitch/db.sock"
 
-enum { OVSDB_WAIT_MS = 10 * 1000 };
+/* For a change, which ovs-vswitchd must then apply; and for what the database does by itself. */
+enum { OVSDB_WAIT_MS = 10 * 1000, OVSDB_SHORT_WAIT_MS = 5 * 1000 };
 
 /* A zeroed one is closed. */
 struct ovsdb {
@@ -28,6 +29,9 @@ struct ovsdb {
  */
 int ovsdb_open(struct ovsdb *db, const char *path, int wait_ms, struct error *err);
 void drop_ovsdb(struct ovsdb *db);
+
+/* True for an error that says that Open vSwitch is stopped, restarting or hung. */
+bool ovsdb_is_away(int code);
 
 /* Says "Open vSwitch at <path>: <fmt>". Returns code. */
 PRINTF_LIKE(4, 5)

@@ -8,6 +8,26 @@ static const char *const interface_columns[] = { "_uuid",  "name",  "type", "mtu
 static const char *const port_columns[] = { "_uuid",  "interfaces",   "tag",
 					    "trunks", "external_ids", NULL };
 
+const char *ovs_port_vlans(const struct ovs_port *port, struct arena *arena)
+{
+	scoped(text) struct text list = { 0 };
+
+	if (port->access)
+		return arena_printf(arena, "VLAN %d", port->tag);
+	for (int vlan = 0; vlan <= OVS_MAX_VLAN; vlan++) {
+		const int first = vlan;
+
+		if (!ovs_trunks_have(&port->trunks, vlan))
+			continue;
+		while (vlan < OVS_MAX_VLAN && ovs_trunks_have(&port->trunks, vlan + 1))
+			vlan++;
+		text_printf(&list, "%s%d", list.len ? "," : "trunk ", first);
+		if (vlan > first)
+			text_printf(&list, "-%d", vlan);
+	}
+	return arena_strdup(arena, str_or(text_str(&list), "all VLANs"));
+}
+
 static const char *uuid_of(const json_t *row)
 {
 	return uuid_text(json_object_get(row, "_uuid"));

@@ -1,8 +1,6 @@
 /* Ports of Open vSwitch's bridges, as its database has them. */
 #pragma once
 
-#include <string.h>
-
 #include "pkg/common/ovsdb/ovsdb.h"
 
 enum { OVS_MAX_VLAN = 4095 };
@@ -19,11 +17,6 @@ static inline void ovs_trunks_add(struct ovs_trunks *trunks, int vlan)
 static inline bool ovs_trunks_have(const struct ovs_trunks *trunks, int vlan)
 {
 	return trunks->bits[vlan / 8] & (1U << (vlan % 8));
-}
-
-static inline bool ovs_trunks_are_empty(const struct ovs_trunks *trunks)
-{
-	return memcmp(trunks, &(struct ovs_trunks){ 0 }, sizeof(*trunks)) == 0;
 }
 
 /* One interface, with the port that it is in. A string that is empty or absent is NULL. */
@@ -48,6 +41,9 @@ struct ovs_ports {
 	struct ovs_port *items;
 	size_t count;
 };
+
+/* "VLAN 7", "trunk 5,10-19" or "all VLANs". Ports that carry the same have the same text. */
+const char *ovs_port_vlans(const struct ovs_port *port, struct arena *arena);
 
 /* Returns 1, or 0 if no bridge has that netdev, by itself or in one of its own bonds. */
 int ovs_find_port(struct ovsdb *db, const char *netdev, struct arena *arena, struct ovs_port *out,
