@@ -14,8 +14,8 @@ network:  # only at the top level
   units: {oneOf: [one, all]}
   resourceName: &text {kind: string}
   daemonSocket: *text
-  socket_file: {pattern: '(?-i)(unix:)?/.+', expected: an absolute path}
-  rails: {keys: [rail, link], list: 40}
+  socket_file: {pattern: '(?-i)(unix:)?/.{0,106}', expected: an absolute path of up to 107 bytes}
+  rails: {keys: [rail, link], list: 64}
   logLevel: {oneOf: [error, warning, info, debug]}
   logFile: *text
   capabilities: &object {kind: map}
@@ -61,8 +61,8 @@ link:  # at the top level, or for one rail
   routes: {keys: [route], list: 64}
   sysctl: {check: Sysctl}
   bridge: {pattern: '[a-z0-9_.-]{1,15}', expected: "a bridge's name of up to 15 characters"}
-  interface_type: *text
-  trunk: {keys: [trunk], list: 64}
+  interface_type: {pattern: '[a-z0-9][a-z0-9_.-]{0,199}', expected: a type such as doca}
+  trunk: {keys: [trunk], list: 256}
 
 trunk:
   id: &vlanId {max: 4095}

@@ -7,7 +7,7 @@
 
 enum {
 	NETWORK_MAX_RAILS = 64, /* entries of "rails", those for planes included */
-	NETWORK_MAX_PLANES = 8,
+	NETWORK_MAX_PLANES = 4,
 };
 
 enum attach {

@@ -104,11 +104,11 @@ def test_check_passes_an_ordinary_pod_when_the_journal_is_a_file(runtime):
 
 def test_input_past_a_limit_is_refused_within_64_mib(runtime):
     pod = runtime.pod()
-    rails = [{"rail": str(number), "master": f"eth{number}"} for number in range(33)]
+    rails = [{"rail": str(number), "master": f"eth{number}"} for number in range(65)]
     cases = [
         (b'{"a": "' + b"x" * (80 << 20) + b'"}', "limit of 1048576 bytes"),
         (b'{"a":' + b"[" * 500_000, "32"),
-        (network(rails=rails), "33 entries; the limit is 32"),
+        (network(rails=rails), "65 entries; the limit is 64"),
     ]
     for config, message in cases:
         call = pod.invocation("ADD", config)
