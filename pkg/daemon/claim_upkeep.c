@@ -58,7 +58,8 @@ static int describe(struct pass *pass, struct allocation *row, struct error *err
 	const struct container_context context = daemon_container_context(daemon);
 
 	if (!pass->has_journal)
-		journal_summarize(daemon->options->cni_state_dir, &pass->arena, &pass->journal);
+		journal_summarize_cached(&daemon->journal, daemon->options->cni_state_dir,
+					 &pass->arena, &pass->journal);
 	pass->has_journal = true;
 	row->claim.described = 0;
 	if (container_prepare_claim(&context, &daemon->allocations, row, &pass->journal, err) < 0)

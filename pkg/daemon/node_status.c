@@ -68,6 +68,7 @@ struct node_status {
 	json_t *verdicts;
 
 	struct journal_job reading;
+	struct journal_cache journal_cache; /* that worker's */
 	struct journal_copy journal;
 	struct unfinished unfinished;
 };
@@ -249,7 +250,8 @@ static void read_journal(void *context)
 	struct node_status *part = context;
 	struct journal_copy *fresh = &part->reading.fresh;
 
-	journal_summarize(part->options->cni_state_dir, &fresh->arena, &fresh->summaries);
+	journal_summarize_cached(&part->journal_cache, part->options->cni_state_dir, &fresh->arena,
+				 &fresh->summaries);
 }
 
 static void finish_reading(void *context)

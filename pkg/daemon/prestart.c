@@ -47,7 +47,8 @@ static int prepare(struct start *start, const struct assignments *report, struct
 		return container_refuse_unrecorded(start->resource, &start->ids, err);
 	if (tenancy_check(pool->config, &start->ids, report, daemon->options->host_root, err) < 0)
 		return err->code;
-	journal_summarize(daemon->options->cni_state_dir, &start->arena, &journal);
+	journal_summarize_pod(&daemon->journal, daemon->options->cni_state_dir, row->pod_uid,
+			      row->pod_name, &start->arena, &journal);
 	if (container_check_network(pool, table, row, &journal, err) < 0 ||
 	    bind_container(daemon, row, report, err) < 0)
 		return err->code;

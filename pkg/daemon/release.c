@@ -98,7 +98,8 @@ static bool detach(struct daemon *daemon)
 	scoped(arena) struct arena arena = { 0 };
 	struct attachment_summaries journal;
 
-	if (journal_summarize(daemon->options->cni_state_dir, &arena, &journal) < 0) {
+	if (journal_summarize_cached(&daemon->journal, daemon->options->cni_state_dir, &arena,
+				     &journal) < 0) {
 		trouble_report(
 			trouble, LEVEL_WARNING,
 			"no function counts as detached while the CNI's journal cannot be read: %s",

@@ -155,7 +155,8 @@ static void begin_scrape(struct scrape *scrape)
 	scoped(arena) struct arena arena = { 0 };
 	struct attachment_summaries journal;
 
-	journal_summarize(daemon->options->cni_state_dir, &arena, &journal);
+	journal_summarize_cached(&daemon->journal, daemon->options->cni_state_dir, &arena,
+				 &journal);
 	scrape->view = view_hold(daemon->view);
 	scrape->examine = clock_ms() >= daemon->scraper->verdicts_expire_ms ||
 			  daemon->scans != daemon->scraper->verdicts_scan;

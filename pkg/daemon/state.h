@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "pkg/common/journal/summary.h"
 #include "pkg/daemon/loop/loop.h"
 #include "pkg/daemon/model/view/options.h"
 #include "pkg/daemon/model/view/view.h"
@@ -21,6 +22,7 @@ struct daemon {
 	struct view *view;       /* at first the ledger's, which has no config */
 	struct health health;
 	struct allocations allocations;
+	struct journal_cache journal;
 
 	struct podresources *podresources;
 	struct rundirs *rundirs;

@@ -19,6 +19,7 @@ struct fixture {
 	char *dir;
 	struct record_link link;
 	struct record record;
+	struct journal_cache cache;
 	struct attachment_summaries summaries;
 };
 
@@ -29,7 +30,8 @@ static const char *path_of(struct fixture *fixture, const char *name)
 
 static int summarize(struct fixture *fixture)
 {
-	return journal_summarize(fixture->dir, &fixture->arena, &fixture->summaries);
+	return journal_summarize_cached(&fixture->cache, fixture->dir, &fixture->arena,
+					&fixture->summaries);
 }
 
 static void set_state(struct fixture *fixture, enum record_state state)
@@ -67,6 +69,7 @@ static int tear_down(void **state)
 
 	int rc = dir_remove(fixture->dir, &err);
 
+	drop_journal_cache(&fixture->cache);
 	drop_arena(&fixture->arena);
 	return rc;
 }
@@ -135,6 +138,28 @@ static void a_lack_of_descriptors_is_an_error(void **state)
 	assert_int_equal(rc, -EMFILE);
 }
 
+static size_t count_of_pod(struct fixture *fixture, const char *uid)
+{
+	assert_int_equal(journal_summarize_pod(&fixture->cache, fixture->dir, uid, NULL,
+					       &fixture->arena, &fixture->summaries),
+			 0);
+	return fixture->summaries.count;
+}
+
+static void a_pods_records_are_current_after_another_pod_was_asked_for(void **state)
+{
+	struct fixture *fixture = *state;
+	struct error err;
+
+	assert_int_equal(count_of_pod(fixture, "other"), 0);
+	set_state(fixture, RECORD_ATTACHED);
+	assert_int_equal(count_of_pod(fixture, NULL), 0);
+	assert_int_equal(count_of_pod(fixture, "uid"), 1);
+	assert_true(fixture->summaries.items[0].finished);
+	assert_int_equal(journal_remove(fixture->dir, KEY, &err), 0);
+	assert_int_equal(count_of_pod(fixture, "uid"), 0);
+}
+
 #define JOURNAL_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -144,6 +169,7 @@ int main(void)
 		JOURNAL_TEST(a_claimed_function_is_attached_whatever_became_of_its_record),
 		JOURNAL_TEST(a_missing_journal_is_empty_and_a_file_in_its_place_is_an_error),
 		JOURNAL_TEST(a_record_that_cannot_be_read_is_an_error),
+		JOURNAL_TEST(a_pods_records_are_current_after_another_pod_was_asked_for),
 		JOURNAL_TEST(a_lack_of_descriptors_is_an_error),
 	};
 

@@ -255,19 +255,22 @@ long long journal_age(const char *dir, const char *key)
 
 uint64_t journal_stamp(const char *dir, const char *key)
 {
-	scoped(mem) char *path = record_path(dir, ORIGINAL, key);
-	struct stat status;
-	uint64_t stamp = 0;
+	uint64_t stamp = HASH_START;
 
-	if (stat(path, &status) < 0)
-		return 0;
+	for (int folder = 0; folder < FOLDER_COUNT; folder++) {
+		scoped(mem) char *path = record_path(dir, folder, key);
+		struct stat status = { 0 };
 
-	const uint64_t parts[] = { status.st_ino, (uint64_t)status.st_size,
-				   (uint64_t)status.st_ctim.tv_sec,
-				   (uint64_t)status.st_ctim.tv_nsec };
+		if (stat(path, &status) < 0 && errno != ENOENT)
+			return 0;
 
-	for_each(part, parts, ARRAY_SIZE(parts))
-		stamp = hash_text(stamp ^ *part, NULL);
+		const uint64_t parts[] = { status.st_ino, (uint64_t)status.st_size,
+					   (uint64_t)status.st_ctim.tv_sec,
+					   (uint64_t)status.st_ctim.tv_nsec };
+
+		for_each(part, parts, ARRAY_SIZE(parts))
+			stamp = hash_text(stamp ^ *part, NULL);
+	}
 	return stamp;
 }
 

@@ -41,7 +41,7 @@ bool journal_has_trace_of(const char *dir, const char *key);
 /* Comes before a key's claims, and goes with them or with its record. */
 int journal_leave_trace(const char *dir, const char *key, struct error *err);
 
-/* Differs after any change to the record's own file. 0 if that cannot be found. */
+/* Differs after any change to the record or its copy. 0 if it cannot tell. */
 uint64_t journal_stamp(const char *dir, const char *key);
 
 int journal_write(const char *dir, const struct record *record, struct error *err);

@@ -5,9 +5,10 @@ import select
 
 import pytest
 
+import cni
 import hosts
 from kubelet import inotify
-from kubelet.pools import VFS, config, sriov
+from kubelet.pools import ETH, VFS, config, shared, sriov
 from kubelet.wait import DEADLINE
 
 QUIET_SECONDS = 0.7  # longer than the daemon ever rests between an event and its scan
@@ -68,3 +69,17 @@ def test_what_may_concern_a_function_causes_a_scan(node, command):
         node, "link add br0 type bridge", f"link add child link {names['vf']} type macvlan"
     )
     assert is_scanned_after(node, command.format(**names), seconds=DEADLINE)
+
+
+def test_a_finished_record_is_read_once(node, runtime):
+    network = cni.network(master=node.host.pfs[0].netdev)
+    runtime.pod("other").add(network)
+    kubelet = node.start(config(shared()))
+    kubelet.wait_for(ETH)
+    watch = inotify.watch(cni.JOURNAL / "attachments/id-other:net1", inotify.CLOSED_AFTER_READING)
+    kubelet.run({ETH: 1}, sandbox=lambda pod: runtime.pod("own", **pod.identity).add(network))
+    node.daemon.get("/metrics")
+    node.settle()
+    was_read = select.select([watch], [], [], 0)[0]
+    os.close(watch)
+    assert not was_read
