@@ -212,14 +212,17 @@ static void the_generation_rises_only_where_slices_could_contradict_each_other(v
 	(void)state;
 	world_update(&world, SHARES(65));
 	slice_set_follow(&set, plan_of(&world, NULL));
-	assert_string_equal(serve(&set, server, &arena), "GET GET POST:1 POST:1");
+	assert_string_equal(serve(&set, server, &arena), "POST:1 POST:1");
 	assert_string_equal(serve(&set, server, &arena), "");
 
 	world_update(&world, SHARES(129));
 	slice_set_follow(&set, plan_of(&world, NULL));
-	assert_string_equal(serve(&set, server, &arena), "GET PUT:2 PUT:2 POST:2");
+	assert_string_equal(serve(&set, server, &arena), "PUT:2 PUT:2 POST:2");
 	json_object_del(server, set.slices[1].name);
 	assert_string_equal(serve(&set, server, &arena), "GET POST:2");
+	assert_string_equal(serve(&set, server, &arena), "");
+	json_object_del(server, set.slices[1].name);
+	assert_string_equal(serve(&set, server, &arena), "POST:2");
 
 	/* Restarts: with nothing changed, with the last slice fuller, and with one slice less. */
 	static const char *const restarts[][2] = {

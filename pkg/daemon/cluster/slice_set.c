@@ -23,7 +23,8 @@ void slice_set_follow(struct slice_set *set, struct slice_plan plan)
 	free_slices_from(set, plan.slice_count);
 	set->slices = xrealloc(set->slices, plan.slice_count, sizeof(*set->slices));
 	for (size_t i = set->plan.slice_count; i < plan.slice_count; i++)
-		set->slices[i] = (struct slice){ .name = xstrdup(dra_slice_name(plan.node, resource,
+		set->slices[i] = (struct slice){ .trusts_watch = true,
+						 .name = xstrdup(dra_slice_name(plan.node, resource,
 										i, &arena)) };
 	for (size_t i = 0; i < plan.slice_count; i++)
 		set->slices[i].wanted = slice_plan_hash(&plan, i);
@@ -52,7 +53,10 @@ void slice_set_compare(struct slice_set *set, const json_t *watched)
 	for_each(slice, set->slices, set->plan.slice_count) {
 		const json_t *seen = json_object_get(watched, slice->name);
 
-		slice->is_known &= str_eq(slice->version, api_metadata(seen, "resourceVersion"));
+		if (str_eq(slice->version, api_metadata(seen, "resourceVersion")))
+			slice->trusts_watch = slice->is_known;
+		else
+			slice->is_known = false;
 	}
 }
 
@@ -103,9 +107,15 @@ static json_t *new_object(const struct slice_set *set, const struct slice_step *
 		slice_plan_spec(&set->plan, (size_t)(slice - set->slices), step->generation)));
 }
 
-static struct slice *first_unknown(const struct slice_set *set)
+/* One that the watch lacks need not be read, which halves the requests after a kubelet's start. */
+static struct slice *first_to_read(struct slice_set *set, const json_t *watched)
 {
 	for_each(slice, set->slices, set->plan.slice_count) {
+		if (!slice->is_known && slice->trusts_watch &&
+		    !json_object_get(watched, slice->name)) {
+			free(take(slice->version));
+			slice->is_known = true;
+		}
 		if (!slice->is_known)
 			return slice;
 	}
@@ -130,7 +140,7 @@ bool slice_set_next(struct slice_set *set, const json_t *node, const json_t *wat
 		json_pack("[{ss ss ss ss sb}]", "apiVersion", "v1", "kind", "Node", "name",
 			  set->plan.node, "uid", api_metadata(node, "uid"), "controller", true));
 	const long long generation = next_generation(set);
-	struct slice *slice = first_unknown(set);
+	struct slice *slice = first_to_read(set, watched);
 
 	if (!slice && !(slice = first_outdated(set, owners, generation)))
 		return false;
@@ -168,6 +178,7 @@ int slice_set_finish(struct slice_set *set, const struct slice_step *step,
 	const bool is_write = step->verb != API_GET;
 	struct slice *slice = step->slice;
 
+	slice->trusts_watch = false;
 	slice->is_known = !code || (code == -ENOENT && !is_write);
 	/* It was only the watch that lagged. */
 	if (!code && !is_write && slice->version &&

@@ -12,9 +12,11 @@
 
 struct slice {
 	char *name;
-	uint64_t wanted; /* the plan's hash of it */
-	bool is_known;   /* else it must be read, and what follows means nothing */
-	char *version;   /* its resourceVersion; NULL if there is no such slice */
+	uint64_t wanted;   /* the plan's hash of it */
+	bool trusts_watch; /* the watch cannot be behind with it: it is new, or was shown as it is
+			    */
+	bool is_known;     /* else it must be read, and what follows means nothing */
+	char *version;     /* its resourceVersion; NULL if there is no such slice */
 	long long generation;
 	uint64_t hash;   /* of a plan and an owner that it was found to agree with, or 0 */
 	uint64_t layout; /* of a plan that it was found to fit, or 0 */
