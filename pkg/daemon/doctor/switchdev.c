@@ -51,7 +51,7 @@ static bool asks_for_multiport(const struct rail_config *rail)
 	return json_is_true(value) || str_eq(json_string_value(value), "true");
 }
 
-static void check_planes(struct exam *exam, const struct rail *rail)
+static void check_rail_planes(struct exam *exam, const struct rail *rail)
 {
 	const struct plane *absent = absent_plane(rail);
 
@@ -108,7 +108,7 @@ void check_spectrum_x(struct exam *exam)
 	for_each(rail, exam->rails->items, exam->rails->count) {
 		any |= switching_follows_uplink(rail->planes) && rail_has_planes(rail);
 		if (rail_has_planes(rail))
-			check_planes(exam, rail);
+			check_rail_planes(exam, rail);
 	}
 	if (bridges && !bridges->error)
 		check_offload(exam, bridges);

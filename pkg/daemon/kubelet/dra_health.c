@@ -51,7 +51,7 @@ static void add_pool(struct draft_report *draft, const char *node, const struct 
 	const char *name = dra_pool_name(node, pool->config->resource_name, &draft->arena);
 
 	for_each(unit, pool->units, pool->unit_count) {
-		if (pool->config->api == POOL_API_DRA)
+		if (unit->api == POOL_API_DRA)
 			add_unit(draft, name, unit);
 	}
 }

@@ -120,20 +120,24 @@ class DraManager:
         names = [{"claim_namespace": c.namespace, "uid": c.uid, "name": c.name} for c in claims]
         try:
             return dict(client.call(method, timeout, claims=names).claims)
-        except (grpc.RpcError, ValueError) as error:  # the second is for a closed channel
+        except grpc.RpcError as error:
+            raise PrepareError(f"{method}: {error.details()}") from error
+        except ValueError as error:  # gRPC's word for a closed channel
             raise PrepareError(f"{method}: {error}") from error
 
-    def _call_for(self, method: str, entries: list[Entry]) -> Iterable[tuple[Entry, Any]]:
+    def _call_for(
+        self, method: str, entries: list[Entry], timeout: float = CALL_TIMEOUT
+    ) -> Iterable[tuple[Entry, Any]]:
         ours = [entry for entry in entries if OUR_DRIVER in entry.devices]
-        results = self.call(method, [entry.claim for entry in ours]) if ours else {}
+        results = self.call(method, [entry.claim for entry in ours], timeout) if ours else {}
         assert results.keys() == {entry.claim.uid for entry in ours}, f"{method} gave {results}"
         for entry in ours:
             if error := results[entry.claim.uid].error:
                 raise PrepareError(f"{method} failed for ResourceClaim {entry.claim.name}: {error}")
             yield entry, results[entry.claim.uid]
 
-    def _prepare_ours(self, entries: list[Entry]) -> None:
-        for entry, result in self._call_for("NodePrepareResources", entries):
+    def _prepare_ours(self, entries: list[Entry], timeout: float) -> None:
+        for entry, result in self._call_for("NodePrepareResources", entries, timeout):
             entry.devices[OUR_DRIVER] += [
                 Device(tuple(d.requests), d.pool, d.name, tuple(d.cdi_names))
                 for d in result.devices
@@ -156,7 +160,7 @@ class DraManager:
         self._write_state()
         return entry
 
-    def prepare(self, pod: Pod) -> None:
+    def prepare(self, pod: Pod, timeout: float = CALL_TIMEOUT) -> None:
         """Comes before each new sandbox. A driver is asked again unless all have answered."""
         drivers = {each.driver for claim in pod.claims for each in claim.results}
         if OUR_DRIVER in drivers and not self.is_registered:
@@ -166,8 +170,9 @@ class DraManager:
         if not (due := [entry for entry in entries if not entry.prepared]):
             return
         ours_first = self._chance.random() < 0.5 if self.ours_first is None else self.ours_first
-        for step in [self._prepare_ours, self._prepare_others][:: 1 if ours_first else -1]:
-            step(due)
+        self._prepare_others([] if ours_first else due)
+        self._prepare_ours(due, timeout)
+        self._prepare_others(due if ours_first else [])
         for entry in due:
             entry.prepared = True
         self._write_state()
@@ -199,6 +204,10 @@ class DraManager:
                 if not request or not device.requests or request in device.requests:
                     names += device.cdi_names
         return names
+
+    def cdi_names_of(self, pod: Pod) -> set[str]:
+        lists = [each for entry in self._entries_of(pod) for each in entry.devices.values()]
+        return {name for devices in lists for device in devices for name in device.cdi_names}
 
     def listing(self, container: Container) -> list[dict[str, Any]]:
         """For PodResources: the whole claim for each use, or nothing while one is unknown."""
