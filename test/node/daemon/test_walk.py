@@ -26,3 +26,4 @@ def test_no_vf_has_two_holders_and_at_rest_nothing_is_left(node, seed, mode):
     tally = walk.world.tally
     print(dict(sorted(tally.items())))
     assert tally["pods that ran"] >= STEPS / 50, "a walk in which pods never start proves nothing"
+    assert tally["pods that ran with a claim"], "nor does one without claims"

@@ -12,7 +12,7 @@ two walks with one seed can part ways.
 | walk | Chooses the steps, and keeps their history. |
 | world | The state of the node, and the configs that it may be given. |
 | kernel | Keeps the generated /sys in step with the links, and ends namespaces. |
-| pod_steps | What the kubelet, Multus and the runtime do to pods. |
+| pod_steps | What the scheduler, the kubelet, Multus and the runtime do to pods and claims. |
 | fault_steps | Config edits, kills, full disks and damage. |
 | checks | What must hold after each step, and at rest. |
 """

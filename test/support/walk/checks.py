@@ -6,9 +6,9 @@ import json
 
 from kubelet import STATE_DIR
 from kubelet.pools import verbs_in
-from kubelet.runtime import SPEC_DIR
+from kubelet.runtime import SPEC_DIR, read_cdi_specs
 from walk.kernel import links_in
-from walk.world import DEVICE_INFO, JOINED, files_below, ledger_files
+from walk.world import DEVICE_INFO, files_below, ledger_files
 
 
 def names(vfs):
@@ -26,8 +26,15 @@ def vfs_described(world, container):
     return {vf for vf in world.host.vfs if vf.address in listed}
 
 
+def vfs_prepared(world, pod):
+    """What the CDI names of its claims would give a container now."""
+    wanted = world.kubelet.dra.cdi_names_of(pod)
+    specs = read_cdi_specs()[0] if wanted else {}
+    return set().union(*(vfs_granted(world, specs[name]) for name in wanted if name in specs))
+
+
 def vfs_held(world, tenant):
-    held = set().union(*tenant.vfs.values())
+    held = vfs_prepared(world, tenant.pod).union(*tenant.vfs.values())
     for container in tenant.pod.containers:
         for answer in container.answers.values():
             held |= vfs_granted(world, answer)
@@ -74,12 +81,12 @@ def check_step(world):
         check_tenant(world, tenant)
 
 
-def check_started(world, tenant):
+def check_started(world, tenant, has_every_network):
     """A pod's containers have the very VFs that its networks brought."""
     attached = world.kernel.vfs_in(tenant.sandbox.pod.netns)
-    given = set().union(*tenant.vfs.values())
+    given = tenant.claimed_vfs.union(*tenant.vfs.values())
     assert attached <= given, f"{tenant.pod.name} has {names(given)} and links of {names(attached)}"
-    if tenant.annotated or all(each.ids.keys() <= {JOINED} for each in tenant.pod.containers):
+    if has_every_network:
         assert attached == given, (
             f"{tenant.pod.name} runs without links of {names(given - attached)}"
         )
@@ -97,11 +104,19 @@ def ledger_leftovers():
 
 def leftovers(world):
     """What a node with no pods should not have. The cheap looks come first."""
-    offered = {name: count for name, count in world.kubelet.allocatable().items() if count}
-    expected = world.layout.offer(world.host)
+    sliced = {name: len(devices) for name, devices in world.cluster.offered().items()}
+    offered = {
+        (name, api): count
+        for api, counts in (("devicePlugin", world.kubelet.allocatable()), ("dra", sliced))
+        for name, count in counts.items()
+        if count and name.startswith("test/")
+    }
+    expected = {
+        (name, world.layout.api_of(name)): count
+        for name, count in world.layout.offer(world.host).items()
+    }
     found = {
-        "offered": {name: offered[name] for name in offered if name.startswith("test/")} != expected
-        and f"{offered} in place of {expected}",
+        "offered": offered != expected and f"{offered} in place of {expected}",
         "journal and leases": world.runtime.files(),
         "run directories": [str(path) for path in STATE_DIR.glob("containers/*")],
         "device nodes": [str(path) for path in STATE_DIR.glob("nodes/*")],

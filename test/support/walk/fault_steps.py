@@ -9,7 +9,7 @@ import cni
 from cni.daemon import CHECKPOINT
 from kubelet import STATE_DIR, wait_until
 from walk import pod_steps
-from walk.world import ALLOCATIONS, DISKS, VF_RESOURCES, Layout, ledger_files
+from walk.world import ALLOCATIONS, DISKS, RESOURCES, VF_RESOURCES, Layout, ledger_files
 
 
 def edit_config(world, chance):
@@ -20,6 +20,13 @@ def edit_config(world, chance):
         world.layout.pools[name] = (chance.choice(ALLOCATIONS), vfs)
     world.node.write_config(world.layout.config(world.host))
     return str(world.layout)
+
+
+def change_api(world, chance):
+    name = chance.choice([each for each in RESOURCES if each in world.layout.offer(world.host)])
+    world.layout.claimed ^= {name}
+    world.node.write_config(world.layout.config(world.host))
+    return f"{name} goes to {world.layout.api_of(name)}"
 
 
 def rescan(world, chance):
@@ -109,12 +116,38 @@ def start_kubelet(world, chance):
     if world.kubelet_state == "down":
         world.kubelet.pod_resources.knows_pods = False
         world.kubelet.start()
+        world.publish_gpus()
         world.kubelet_state = "starting"
     else:
         world.kubelet.pod_resources.knows_pods = True
         world.kubelet_state = "up"
         await_service(world)
     return f"it is {world.kubelet_state}"
+
+
+def lose_kubelets_claims(world, chance):
+    """It then never unprepares them, and starts no container that has one in its old sandbox."""
+    if world.kubelet_state != "down" or not world.kubelet.dra.entries:
+        return None
+    for tenant in world.tenants:
+        tenant.lost_state |= bool(tenant.pod.claims)
+    world.kubelet.dra.lose_state()
+    return "dra_manager_state is deleted"
+
+
+def stop_api_server(world, chance):
+    if not world.cluster.is_up:
+        return None
+    world.cluster.stop()
+    return "it is down"
+
+
+def start_api_server(world, chance):
+    if world.cluster.is_up:
+        return None
+    world.cluster.start()
+    await_service(world)
+    return "it runs"
 
 
 def fill_disk(world, chance):

@@ -7,8 +7,10 @@ import json
 import subprocess
 
 import cni
-from kubelet import GPU, AdmissionError, Container, StartError, wait_until
+from apiserver.cluster import GPU_DRIVER
+from kubelet import GPU, AdmissionError, Claim, Container, PrepareError, StartError, wait_until
 from kubelet.pools import verbs_in
+from kubelet.wait import DEADLINE
 from walk import checks
 from walk.kernel import links_in
 from walk.world import JOINED, SHARED, Sandbox, Tenant, own_ipam
@@ -18,10 +20,15 @@ CHAINED = cni.network(name="cluster", attach="pod", prevResult={"cniVersion": "1
 VF_NETWORK = cni.network(name="vfs", ipam=cni.host_local("10.2.0.0/22"), vlan=7)
 SHARED_NETWORK = cni.network(name="macvlans", ipam=own_ipam("10.3.0.0/16"))
 KILLS = 0.06  # the share of the CNI's calls that are given little time
+GPUS = {GPU, GPU_DRIVER}
+
+# The daemon holds a Prepare while its device is busy. A kubelet that gives up sooner keeps the walk
+# moving, and leaves the daemon working on a claim that may be unprepared meanwhile.
+PREPARE_PATIENCE = 0.5
 
 
 def free_ids(world):
-    """What a scheduler could still ask of the node, by resource."""
+    """What a scheduler could still ask of the device plugins, by resource."""
     free = {}
     for name, resource in list(world.kubelet.resources.items()):
         pods = world.kubelet.pods
@@ -31,35 +38,79 @@ def free_ids(world):
     return free
 
 
+def free_devices(world):
+    """Likewise, of the slices."""
+    free = world.cluster.free() if world.cluster.is_up else {}
+    return {name: len(devices) for name, devices in free.items() if devices}
+
+
 def choose_requests(chance, free):
     """Takes them out of free."""
-    ours = sorted(name for name in free if name != GPU and free[name])
+    ours = sorted(name for name in free if name not in GPUS and free[name])
     names = chance.sample(ours, min(len(ours), chance.choice([1, 1, 1, 2])))
     requests = {name: min(free[name], chance.choice([1, 1, 2])) for name in names}
-    if free.get(GPU) and chance.random() < 0.5:
-        requests[GPU] = 1
+    if free.get(gpu := chance.choice(sorted(GPUS))) and chance.random() < 0.5:
+        requests[gpu] = 1
     for name, count in requests.items():
         free[name] -= count
     return requests
 
 
-def choose_containers(chance, free):
+def container_for(chance, requests, claimed):
+    """What it has of the claimed resources is in one claim, or in one for each."""
+    wanted = [(name, count) for name, count in requests.items() if name in claimed]
+    groups = chance.choice([[wanted], [[each] for each in wanted]]) if wanted else []
+    claims = [Claim({f"request-{n}": each for n, each in enumerate(group)}) for group in groups]
+    return Container({n: c for n, c in requests.items() if n not in claimed}, claims=claims)
+
+
+def divide_one_claim(containers):
+    """Merges their claims into one, of which each names its own requests."""
+    requests = {}
+    claim = Claim(requests)
+    for container in containers:
+        own = [each for claim in container.claims for each in claim.requests.values()]
+        named = {f"{container.name}-{n}": each for n, each in enumerate(own)}
+        requests |= named
+        container.claims = [(claim, name) for name in named]
+
+
+def choose_containers(chance, free, claimed):
     shape = chance.choice(["one"] * 5 + ["init", "init only", "sidecar", "two"])
-    first = choose_requests(chance, free)
+    first = container_for(chance, choose_requests(chance, free), claimed)
     if shape == "one":
-        return [Container(first)]
+        return [first]
     if shape.startswith("init"):  # the kubelet gives the app container the same IDs again
-        return [Container(first, "init", "init"), Container(first if shape == "init" else {})]
-    kind = "sidecar" if shape == "sidecar" else "app"
-    return [Container(first, "first", kind), Container(choose_requests(chance, free))]
+        init = Container(first.requests, "init", "init", claims=first.claims)
+        return [init, first if shape == "init" else Container({})]
+    first.name, first.kind = "first", "sidecar" if shape == "sidecar" else "app"
+    both = [first, container_for(chance, choose_requests(chance, free), claimed)]
+    if chance.random() < 0.3:
+        divide_one_claim(both)
+    return both
+
+
+def claimed_by(container):
+    """The devices that it has from our driver."""
+    return [
+        result
+        for claim, request in container.uses
+        for result in claim.results
+        if request in (None, result.request) and result.source not in GPUS
+    ]
+
+
+def resources_of(container):
+    return container.ids.keys() - GPUS | {each.source for each in claimed_by(container)}
 
 
 def admit(world, chance):
-    free = free_ids(world)
-    unused = sorted(set(POD_NAMES) - {tenant.pod.name for tenant in world.tenants})
-    if world.kubelet_state != "up" or not unused or not free.keys() - {GPU}:
+    claimable = free_devices(world)
+    free = free_ids(world) | claimable
+    unused = sorted(set(POD_NAMES) - {pod.name for pod in world.kubelet.pods})
+    if world.kubelet_state != "up" or not unused or not free.keys() - GPUS:
         return None
-    name, containers = chance.choice(unused), choose_containers(chance, free)
+    name, containers = chance.choice(unused), choose_containers(chance, free, claimable)
     try:
         pod = world.kubelet.admit(containers, name)
     except (AdmissionError, LookupError, ValueError) as error:  # the plugin may have just gone
@@ -68,16 +119,24 @@ def admit(world, chance):
         world.tally["admissions that failed"] += 1
         return f"{name} is refused: {error}"
     world.tenants.append(Tenant(pod, chance.random() < 0.7))
-    return f"{name} ({pod.uid}) gets { {each.name: each.ids for each in containers} }"
+    got = {
+        each.name: (each.ids, [f"{one.source} {one.device}" for one in claimed_by(each)])
+        for each in containers
+    }
+    return f"{name} ({pod.uid}) gets {got} {[claim.name for claim in pod.claims]}"
 
 
 def networks_of(world, tenant):
-    """The cluster's own network, and then one of Multus's for each ID."""
+    """The cluster's own network, and then one of Multus's for each ID or claimed resource."""
     pod, delegates = tenant.pod, []
     for name in sorted({name for each in pod.containers for name in each.ids} - {GPU, JOINED}):
         network = SHARED_NETWORK if name == SHARED else VF_NETWORK
         for id in pod.ids(name)[: 1 if name == SHARED else None] if tenant.annotated else []:
             delegates.append(network | {"resourceName": name, "deviceID": id})
+    claimed = {one.source for each in pod.containers for one in claimed_by(each)} - {JOINED}
+    for name in sorted(claimed) if tenant.annotated else []:
+        network = SHARED_NETWORK if name == SHARED else VF_NETWORK
+        delegates.append(network | {"resourceName": name, "units": "all"})
     return [(CHAINED, "eth0")] + [(each, f"net{n}") for n, each in enumerate(delegates, 1)]
 
 
@@ -157,7 +216,12 @@ def drop_sandbox(world, chance, tenant):
     return f"{sandbox.pod.name} {'lingers' if sandbox.exists else 'dies'}, and its DEL is late"
 
 
-def attach(world, chance, tenant, kills=KILLS):
+def attach(world, chance, tenant, kills=KILLS, patience=PREPARE_PATIENCE):
+    try:
+        world.kubelet.dra.prepare(tenant.pod, patience)
+    except PrepareError as error:
+        world.tally["claims that were not prepared"] += 1
+        return str(error)
     pod = world.runtime.pod(f"sandbox{next(world.serials)}", **tenant.pod.identity)
     sandbox = tenant.sandbox = Sandbox(pod, networks_of(world, tenant))
     for network in sandbox.networks:
@@ -183,7 +247,8 @@ def start(world, tenant, container):
     assert vfs == before or tenant.lost_state, (
         f"{tenant.pod.name} had {checks.names(before)}, and restarts with {checks.names(vfs)}"
     )
-    assert verbs_in(container.got) or container.ids.keys() <= {GPU}, "it starts with no device"
+    assert verbs_in(container.got) or not resources_of(container), "it starts with no device"
+    tenant.claimed_vfs |= checks.vfs_prepared(world, tenant.pod)
     tenant.vfs[container.name] = vfs
     return None
 
@@ -199,7 +264,8 @@ def start_next(world, tenant):
         return f"{container.name} does not start: {trouble}"
     tenant.started += 1
     if tenant.running:
-        checks.check_started(world, tenant)
+        resources = set().union(*map(resources_of, tenant.pod.containers))
+        checks.check_started(world, tenant, tenant.annotated or resources <= {JOINED})
         world.tally["pods that ran"] += 1
         world.tally.update(f"pods that ran with {kind}" for kind in kinds_of(tenant.pod))
     return f"{container.name} starts with {checks.names(tenant.vfs[container.name])}"
@@ -212,12 +278,14 @@ def kinds_of(pod):
             by_id = {"bundle": "a bundle", "slot": "a gpu slot"}
             prefix = container.ids[name][0].partition("-")[0]
             kinds.add("a shared slot" if name == SHARED else by_id.get(prefix, "a plain VF"))
+        for each in claimed_by(container):
+            kinds |= {"a claim", f"a claimed {each.device.partition('-')[0]}"}
     return kinds
 
 
 def advance(world, chance):
     """Gives a pod its sandbox, or starts its next container."""
-    waiting = [tenant for tenant in world.tenants if not tenant.running]
+    waiting = [tenant for tenant in world.tenants if not tenant.running and not tenant.forced]
     if world.kubelet_state != "up" or not waiting:
         return None
     tenant = chance.choice(waiting)
@@ -226,7 +294,7 @@ def advance(world, chance):
 
 
 def restart_container(world, chance):
-    running = [tenant for tenant in world.tenants if tenant.running]
+    running = [tenant for tenant in world.tenants if tenant.running and not tenant.forced]
     if world.kubelet_state != "up" or not running:
         return None
     tenant = chance.choice(running)
@@ -253,8 +321,38 @@ def lose_sandbox(world, chance):
 def end(world, chance, tenant):
     world.tenants.remove(tenant)
     outcome = drop_sandbox(world, chance, tenant)
-    world.kubelet.delete(tenant.pod)
-    return f"{tenant.pod.name}: {outcome}"
+    return f"{tenant.pod.name}: {outcome}; {unprepare(world, tenant.pod)}"
+
+
+def unprepare(world, pod):
+    try:
+        world.kubelet.delete(pod)
+    except PrepareError as error:
+        world.terminating.append(pod)
+        return f"it stays: {error}"
+    return "it is gone"
+
+
+def finish_terminating(world, chance):
+    if world.kubelet_state != "up" or not world.terminating:
+        return None
+    pod = world.terminating.pop(chance.randrange(len(world.terminating)))
+    return f"{pod.name}: {unprepare(world, pod)}"
+
+
+def force_delete(world, chance):
+    """Only a pod without a device plugin's IDs, which the kubelet itself would give out twice."""
+    fit = [
+        tenant
+        for tenant in world.tenants
+        if not tenant.forced and not any(each.ids for each in tenant.pod.containers)
+    ]
+    if world.kubelet_state != "up" or not fit:
+        return None
+    tenant = chance.choice(fit)
+    tenant.forced = True
+    world.kubelet.force_delete(tenant.pod)
+    return f"{tenant.pod.name} ({tenant.pod.uid})"
 
 
 def delete(world, chance):
@@ -262,7 +360,11 @@ def delete(world, chance):
     if world.kubelet_state != "up" or not world.tenants:
         return None
     tenant = chance.choice(world.tenants)
-    return end(world, chance, tenant) if tenant.running or chance.random() < 0.3 else None
+    return (
+        end(world, chance, tenant)
+        if tenant.running or tenant.forced or chance.random() < 0.3
+        else None
+    )
 
 
 def late_del(world, chance):
@@ -274,10 +376,11 @@ def late_del(world, chance):
 
 def take_everything(world, chance):
     """At rest, what is offered must also work: one pod gets it all, with its networks."""
-    pod = world.kubelet.admit(world.layout.offer(world.host), chance.choice(POD_NAMES))
+    container = container_for(chance, world.layout.offer(world.host), world.layout.claimed)
+    pod = world.kubelet.admit([container], chance.choice(POD_NAMES))
     tenant = Tenant(pod, annotated=True)
     world.tenants.append(tenant)
-    outcome = attach(world, chance, tenant, kills=0)
+    outcome = attach(world, chance, tenant, kills=0, patience=DEADLINE)
     assert tenant.sandbox, outcome
     outcome = start_next(world, tenant)
     assert tenant.running and tenant.vfs["main"] == set(world.host.vfs), outcome

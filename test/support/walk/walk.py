@@ -16,14 +16,20 @@ WEIGHTS = {
     pod_steps.restart_container: 50,
     pod_steps.lose_sandbox: 10,
     pod_steps.delete: 130,
+    pod_steps.force_delete: 15,
+    pod_steps.finish_terminating: 60,
     pod_steps.late_del: 60,
     fault_steps.edit_config: 10,
+    fault_steps.change_api: 10,
     fault_steps.rescan: 40,
     fault_steps.stop_daemon: 6,
     fault_steps.kill_daemon_in_a_call: 4,
     fault_steps.start_daemon: 120,
     fault_steps.stop_kubelet: 4,
     fault_steps.start_kubelet: 60,
+    fault_steps.lose_kubelets_claims: 10,
+    fault_steps.stop_api_server: 3,
+    fault_steps.start_api_server: 120,
     fault_steps.fill_disk: 6,
     fault_steps.free_disks: 60,
     fault_steps.damage_ledger: 5,
@@ -82,11 +88,13 @@ class Walk:
     def rest(self):
         """Ends every fault and every pod. The daemon gets no help with what remains."""
         self._take(fault_steps.free_disks)
+        self._take(fault_steps.start_api_server)
         while self._take(fault_steps.start_kubelet):
             pass
         self._take(fault_steps.start_daemon)
         while self.world.tenants:
             self._take(pod_steps.end, self.world.tenants[0])
+        wait_until(lambda: not self._take(pod_steps.finish_terminating), "every pod to end")
         wait_until(lambda: not self._take(pod_steps.late_del), "every DEL to succeed")
         self._await_clean()
         self._take(pod_steps.take_everything)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import cni
 import hosts
+from apiserver.cluster import NODE, Cluster
 from cni.own_ipam import ranges
 from cni.runtime import STATE as CNI_STATE
 from kubelet import STATE_DIR
@@ -27,6 +28,7 @@ RAILS, VFS_PER_RAIL, SHARED_SLOTS = 2, 6, 4
 # JOINED has a network of its own. Multus attaches the others, if a pod asks.
 JOINED, SHARED = "test/joined", "test/shared"
 VF_RESOURCES = (JOINED, "test/first", "test/second")
+RESOURCES = (*VF_RESOURCES, SHARED)
 ALLOCATIONS = ("spread", "bundle", "gpu")
 NODE_ADDRESS = "192.0.2.1/30"
 
@@ -59,6 +61,7 @@ class Layout:
 
     pools: dict[str, tuple[str, range]]
     shared_allocation: str | None
+    claimed: set[str]  # the resources whose "api" is "dra"
 
     @classmethod
     def choose(cls, chance):
@@ -68,7 +71,8 @@ class Layout:
             name: (chance.choice(ALLOCATIONS), range(*ends))
             for name, ends in zip(names, itertools.pairwise(cuts), strict=True)
         }
-        return cls(pools, chance.choice(["spread", "spread", "gpu", None]))
+        claimed = {name for name in RESOURCES if chance.random() < 0.5}
+        return cls(pools, chance.choice(["spread", "spread", "gpu", None]), claimed)
 
     def config(self, host):
         pools = [
@@ -82,7 +86,10 @@ class Layout:
         ]
         if self.shared_allocation:
             pools.append(shared(SHARED, allocation=self.shared_allocation, rdmaHcaMax=SHARED_SLOTS))
-        return config(*pools)
+        return config(*(pool | {"api": self.api_of(pool["resourceName"])} for pool in pools))
+
+    def api_of(self, name):
+        return "dra" if name in self.claimed else "devicePlugin"
 
     def offer(self, host):
         """How many IDs each resource has while no pod holds any."""
@@ -118,6 +125,8 @@ class Tenant:
     started: int = 0  # how many of its containers, in order, have started in this sandbox
     vfs: dict[str, set] = field(default_factory=dict)  # by container
     lost_state: bool = False  # a file that describes it has been damaged
+    claimed_vfs: set = field(default_factory=set)  # what its claims have given any container
+    forced: bool = False  # the cluster has forgotten it, and its containers run on
 
     @property
     def running(self):
@@ -141,6 +150,7 @@ class World(contextlib.ExitStack):
         self.pristine = self.kernel.state()
 
         self.tenants: list[Tenant] = []
+        self.terminating = []  # pods that have stopped, and whose claims are still prepared
         self.abandoned: list[Sandbox] = []  # still to be destroyed, or owed a DEL
         self.serials = itertools.count(1)
         self.tally = collections.Counter()
@@ -152,12 +162,20 @@ class World(contextlib.ExitStack):
         self.disowned = set()  # resources that the daemon cannot know to have been its own
         self.unrestorable = set()  # VFs whose original settings were in a record that is lost
 
-        self.kubelet = node.start_kubelet(seed=chance.getrandbits(32))
+        self.cluster = node.keep(Cluster(node.sandbox.scratch))
+        self.cluster.patience = 0
+        self.kubelet = node.start_kubelet(seed=chance.getrandbits(32), cluster=self.cluster)
+        self.publish_gpus()
+        flags = f"--cni-bin-dir={self.runtime.bin}", f"--node-name={NODE}"
         self.daemon = node.start_daemon(
-            self.layout.config(self.host), f"--cni-bin-dir={self.runtime.bin}"
+            self.layout.config(self.host), *flags, wrapper=self.cluster.wrapper
         )
         self.callback(self.free_disks)
         self.daemon_is_up = True
+
+    def publish_gpus(self):
+        gpus = enumerate(self.host.gpus)
+        self.cluster.publish_gpus({f"gpu-{minor}": {"uuid": gpu.uuid} for minor, gpu in gpus})
 
     def free_disks(self):
         while self.full_disks:
@@ -188,4 +206,5 @@ class World(contextlib.ExitStack):
     @property
     def is_well(self):
         """No lasting fault is in force."""
-        return self.daemon_is_up and self.kubelet_state == "up" and not self.full_disks
+        servers = self.daemon_is_up and self.kubelet_state == "up" and self.cluster.is_up
+        return servers and not self.full_disks
