@@ -154,6 +154,5 @@ void claim_gpus_find(struct daemon *daemon, json_t *claim, claim_gpus_found *fou
 	timer_init(&search->deadline, &daemon->loop, on_deadline, search);
 	timer_init(&search->pause, &daemon->loop, go_on, search);
 	timer_reset(&search->deadline, DEADLINE_MS);
-	gpu_slices_poll(daemon);
 	podresources_request(daemon->podresources, KUBELET_PATIENCE_MS, on_report, search);
 }

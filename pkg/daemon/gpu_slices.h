@@ -6,7 +6,7 @@
 
 void gpu_slices_init(struct daemon *daemon);
 
-/* To be called once a second. The slices are watched only while a pool binds late. */
+/* For each new view, and once a second. The slices are watched only while a pool binds late. */
 void gpu_slices_poll(struct daemon *daemon);
 
 /* Whether the API server's first answer is still to come. */

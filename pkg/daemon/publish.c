@@ -8,6 +8,7 @@
 #include "pkg/daemon/config_file.h"
 #include "pkg/daemon/container/container.h"
 #include "pkg/daemon/frontend.h"
+#include "pkg/daemon/gpu_slices.h"
 #include "pkg/daemon/host_setup.h"
 #include "pkg/daemon/lookup.h"
 #include "pkg/daemon/model/pools/dra_names.h"
@@ -101,6 +102,7 @@ void publish_view(struct daemon *daemon, struct view *view)
 	drop_view(&daemon->view);
 	daemon->view = view;
 	host_setup_start(daemon);
+	gpu_slices_poll(daemon);
 	publish_networks(daemon);
 	pf_faults_publish(daemon);
 	for (size_t i = 0; i < view->pools.count; i++)

@@ -78,7 +78,8 @@ def test_containers_that_divide_a_claim_each_get_their_own_rail(node):
     assert [rails_of(node, each) for each in pod.containers] == [[4], [2]]
 
     cluster.refuses = lambda _, path: 403 if "/pods/" in path else None
-    assert [aligned(each) for each in kubelet.run(divided(3, 1)).containers] == [[False], [False]]
+    pod = kubelet.run(divided(3, 1))
+    assert {flag for each in pod.containers for flag in aligned(each)} == {False}
     assert "may not get pods" in node.daemon.log
 
 
@@ -130,6 +131,7 @@ def test_binding_outlasts_restarts_of_the_daemon_and_the_kubelet(node):
 def start_device_plugin(node, **keys):
     kubelet, cluster = start(node, sriov(api="devicePlugin", **keys))
     kubelet.wait_for(VFS, healthy=2 * RAILS)
+    wait_until(lambda: any("!=" in each for each in cluster.watched), "a watch on others' slices")
     return kubelet, cluster
 
 

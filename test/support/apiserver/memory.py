@@ -123,6 +123,7 @@ class Memory:
         self.lock = threading.RLock()
         self.port = 0
         self.requests: list[tuple[str, str]] = []  # the daemon's methods and paths
+        self.watched: list[str] = []  # the field selector of each watch that it has opened
         self.refuses: Callable[[str, str], int | None] = lambda method, path: None  # a status
         self.writing = threading.Event()  # cleared, the daemon's writes hang
         self.writing.set()
@@ -226,6 +227,7 @@ class Memory:
             for missed in self._history[int(query["resourceVersion"]) - 1 :]:
                 events.put(missed)
             self._watches.append(events)
+            self.watched.append(query.get("fieldSelector", ""))
         for where, event in iter(events.get, None):
             if where == collection and _selects(query.get("fieldSelector", ""), event["object"]):
                 yield event

@@ -387,8 +387,11 @@ int pool_place(const struct placement *placement, struct allocation *row, struct
 	}
 	if (!unbound.count)
 		return 0;
-	if (unknown && is_strict(&placing))
-		return refuse_strictly(&placing, unknown, "", err);
+	if (unknown && is_strict(&placing)) {
+		refuse_strictly(&placing, unknown, "", err);
+		/* A claim's GPUs have been waited for already, so Prepare need not try again. */
+		return err->code = allocation_is_claim(row) ? -ENXIO : -EAGAIN;
+	}
 	survey(&placing);
 
 	int rc = allocation_is_exclusive(row) ? place_functions(&placing, &unbound, err)
