@@ -33,14 +33,14 @@ struct daemon {
 	struct persist *persist;
 	struct host_setup *host_setup;
 	struct sweep *sweep;
+	struct cluster_link *cluster_link;
+	struct gpu_slices *gpu_slices;
 	struct publisher *publisher;
 	struct release *release;
 	struct refresh *refresh;
 	struct cni_server *cni_server;
 	struct scraper *scraper;
 	struct memlock *memlock;
-	struct cluster_link *cluster_link;
-	struct gpu_slices *gpu_slices;
 	struct claim_upkeep *claim_upkeep;
 	struct claim_prepare *claim_prepare;
 	struct node_status *node_status;
