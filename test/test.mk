@@ -194,7 +194,11 @@ test-lab-long: lab-ready ## Run the lab tests that are too long for CI
 $(BUILD)/bench/floor: $(BUILD)/release/test/bench/floor.o
 	$(call link,-static-pie $(GRPC_STATIC))
 
+$(BUILD)/bench/read_json: $(BUILD)/release/test/bench/read_json.o $(BUILD)/release/libpkg.a
+	$(call link,$(STATIC) -ljansson)
+
 .PHONY: bench
 bench: deps-test ## Measure speed and memory
-	@$(MAKE) --no-print-directory all image $(BUILD)/bench/floor >&2
+	@$(MAKE) --no-print-directory all image $(BUILD)/bench/floor $(BUILD)/bench/read_json \
+		$(BUILD)/test/rdma-device-plugin-modelled >&2
 	@$(AS_ROOT) RDMA_BUILD=$(abspath $(BUILD)) PYTHONPATH=test:test/support $(PYTHON) -m bench $(BENCH_FLAGS)

@@ -1,20 +1,43 @@
 """Prints the figures as the Markdown of docs/performance.md."""
 
 import argparse
+import functools
 import os
 import platform
 import re
 import subprocess
 import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from hosts.sandbox import isolate_mounts
 
-from . import attach, plugins, reactions, sizes, vf
+from . import attach, fill, memory, ordinary, plugins, policy, reactions, sizes, vf
 from .place import BUILD
 from .report import Row, table
 
-PARTS = ("plugins", "attach", "lab", "sizes", "reactions")
+
+def _parts(rounds: int, idle: int) -> dict[str, Callable[[], Iterable[Row]]]:
+    """In the table's order."""
+    return {
+        "plugins": lambda: plugins.rows(rounds, idle),
+        "first-start": memory.first_start_rows,
+        "limits": memory.limit_rows,
+        "attach": lambda: attach.rows(rounds),
+        "ipam": lambda: attach.ipam_rows(rounds),
+        "ipam-burst": attach.ipam_burst_rows,
+        "lab": vf.rows,
+        "veth": ordinary.veth_rows,
+        "neighbours": lambda: ordinary.neighbour_rows(rounds),
+        "foreign": lambda: ordinary.foreign_rows(rounds),
+        **{f"fill-{kind}": functools.partial(fill.fill_rows, kind) for kind in fill.KINDS},
+        "slots": fill.slot_rows,
+        "policy": policy.rows,
+        "sizes": sizes.rows,
+    }
+
+
+PARTS = (*_parts(0, 0), "reactions")
 
 
 def _peer_versions() -> str:
@@ -55,18 +78,15 @@ def main() -> None:
     load = os.getloadavg()[0]
     if os.geteuid():
         sys.exit("bench: needs root, for private namespaces")
-    lab_rows = list(vf.rows()) if "lab" in parts else []  # the lab makes namespaces of its own
+    # The lab makes namespaces of its own.
+    measured = {"lab": list(vf.rows())} if "lab" in parts else {}
     if problem := isolate_mounts():
         sys.exit(f"bench: {problem}")
 
     rows: list[Row] = []
-    if "plugins" in parts:
-        rows += plugins.rows(arguments.rounds, arguments.idle)
-    if "attach" in parts:
-        rows += attach.rows(arguments.rounds)
-    rows += lab_rows
-    if "sizes" in parts:
-        rows += sizes.rows()
+    for name, measure in _parts(arguments.rounds, arguments.idle).items():
+        if name in parts:
+            rows += measured[name] if name in measured else measure()
     sections = [_conditions(load)] + ([table(rows)] if rows else [])
     if "reactions" in parts:
         sections.append(reactions.table())

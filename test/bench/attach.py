@@ -1,4 +1,4 @@
-"""The CNI's rows: 8 macvlan rails with static IPAM and source routing, alone and in a burst."""
+"""The CNI's rows: 8 macvlan rails with source routing, alone and in a burst."""
 
 import functools
 import json
@@ -12,10 +12,11 @@ from typing import Any
 
 import cni
 import hosts
+from cni import own_ipam
 from kubelet import peer
 
 from .place import progress, sandbox_with_disk
-from .report import Row, at_least, in_turns, median_ms, ratio
+from .report import Row, Target, at_least, in_turns, median_ms, ratio, within
 
 RAILS = range(1, 9)
 BURST_PODS = 50
@@ -36,9 +37,24 @@ def _address(rail: int) -> tuple[str, str]:
     return f"10.{rail}.0.5/24", f"10.{rail}.0.1"
 
 
+def _static(rail: int) -> Any:
+    return cni.static(_address(rail))
+
+
+def _host_local(rail: int) -> Any:
+    return cni.host_local(f"10.{rail}.0.0/24")
+
+
+def _own_ipam(rail: int) -> Any:
+    return own_ipam.ranges(
+        {"subnet": f"10.{rail}.0.0/24", "nodePrefix": 25, "gatewayIndex": 1}, routed=True
+    )
+
+
 def _call(pod: Any, verb: str, config: Any, ifname: str, program: Path) -> Any:
-    """All sides find the same IPAM binary."""
-    invocation = pod.invocation(verb, config, ifname, CNI_PATH=str(peer_plugin("static").parent))
+    """All sides find the same IPAM binaries."""
+    folders = ":".join(str(peer_plugin(name).parent) for name in ("static", "host-local"))
+    invocation = pod.invocation(verb, config, ifname, CNI_PATH=folders)
     done = subprocess.run(**invocation | {"args": [program]}, capture_output=True)
     if done.returncode:
         raise RuntimeError(f"{program} {verb}: {done.stdout!r} {done.stderr!r}")
@@ -53,22 +69,22 @@ class Side:
     delete: Callable[[Any, Any], object]
 
 
-def _ours() -> Side:
-    config = cni.macvlan_rails(map(_master, RAILS), lambda rail: cni.static(_address(rail)))
+def _ours(ipam: Callable[[int], Any]) -> Side:
+    config = cni.macvlan_rails(map(_master, RAILS), ipam)
     return Side(
         lambda pod: _call(pod, "ADD", config, "net1", cni.PROGRAM),
         lambda pod, result: _call(pod, "DEL", config | {"prevResult": result}, "net1", cni.PROGRAM),
     )
 
 
-def _peers() -> Side:
+def _peers(ipam: Callable[[int], Any]) -> Side:
     """One network for each rail, attached one after another as Multus does it."""
 
     def chain(rail: int) -> list[dict[str, Any]]:
         sysctls = {f"net.ipv4.conf.net{rail}.{name}": value for name, value in SYSCTLS.items()}
         network = functools.partial(cni.network, name=f"rail{rail}")
         return [
-            network(type="macvlan", master=_master(rail), ipam=cni.static(_address(rail))),
+            network(type="macvlan", master=_master(rail), ipam=ipam(rail)),
             network(type="tuning", sysctl=sysctls),
             network(type="sbr"),
         ]
@@ -133,17 +149,23 @@ def _cycle(side: Side, pods: Sequence[Any]) -> tuple[float, float]:
     return adding, deleting
 
 
-def _measure(runtime: Any, pod_count: int, rounds: int) -> list[dict[str, float]]:
-    def on_new_pods(side: Side) -> tuple[float, float]:
-        pods = [runtime.pod(f"pod{number}") for number in range(pod_count)]
-        seconds = _cycle(side, pods)
-        runtime.sandbox.ip(*(f"netns del {pod.name}" for pod in pods))
-        time.sleep(0.05 + pod_count / 100)  # the kernel takes namespaces down in the background
-        return seconds
+def _measure(sides: dict[str, Side], pod_count: int, rounds: int) -> list[dict[str, float]]:
+    """The milliseconds of ADD, and of DEL."""
+    progress(f"CNI plugins, {pod_count} at once")
+    with sandbox_with_disk() as sandbox:
+        runtime = cni.Runtime(sandbox)
+        runtime.build(hosts.rail_host, rails=len(RAILS))
+        own_ipam.become(number=0)
 
-    sides = {"ours": _ours(), "peer": _peers(), "floor": _floor()}
-    runs = {name: functools.partial(on_new_pods, side) for name, side in sides.items()}
-    cycles = in_turns(rounds, runs)
+        def on_new_pods(side: Side) -> tuple[float, float]:
+            pods = [runtime.pod(f"pod{number}") for number in range(pod_count)]
+            seconds = _cycle(side, pods)
+            sandbox.ip(*(f"netns del {pod.name}" for pod in pods))
+            time.sleep(0.05 + pod_count / 100)  # the kernel ends namespaces in the background
+            return seconds
+
+        runs = {name: functools.partial(on_new_pods, side) for name, side in sides.items()}
+        cycles = in_turns(rounds, runs)
     return [
         median_ms({name: [cycle[verb] for cycle in each] for name, each in cycles.items()})
         for verb in (0, 1)
@@ -151,15 +173,26 @@ def _measure(runtime: Any, pod_count: int, rounds: int) -> list[dict[str, float]
 
 
 def rows(rounds: int) -> Iterator[Row]:
-    progress("CNI plugins")
-    with sandbox_with_disk() as sandbox:
-        runtime = cni.Runtime(sandbox)
-        runtime.build(hosts.rail_host, rails=len(RAILS))
-        alone = _measure(runtime, 1, rounds)
-        progress(f"{BURST_PODS} pods at once")
-        burst = _measure(runtime, BURST_PODS, BURST_ROUNDS)
-    for verb, ms in zip(("ADD", "DEL"), alone, strict=True):
+    sides = {"ours": _ours(_static), "peer": _peers(_static), "floor": _floor()}
+    for verb, ms in zip(("ADD", "DEL"), _measure(sides, 1, rounds), strict=True):
         target = at_least("5 times faster", ratio(ms["peer"], ms["ours"]), 5)
         yield Row.of(f"{verb} of {len(RAILS)} macvlan rails", "ms", ms, target)
-    for verb, ms in zip(("ADD", "DEL"), burst, strict=True):
+    for verb, ms in zip(("ADD", "DEL"), _measure(sides, BURST_PODS, BURST_ROUNDS), strict=True):
         yield Row.of(f"{verb} of the same, {BURST_PODS} pods at once", "ms", ms)
+
+
+def _sides_with_ipam() -> dict[str, Side]:
+    return {"ours": _ours(_own_ipam), "peer": _peers(_host_local), "floor": _floor()}
+
+
+def ipam_rows(rounds: int) -> Iterator[Row]:
+    ms, _ = _measure(_sides_with_ipam(), 1, rounds)
+    targets = within(1.5, ms), at_least("10 times faster", ratio(ms["peer"], ms["ours"]), 10)
+    target = Target("; ".join(each.text for each in targets), all(each.met for each in targets))
+    work = f"ADD of {len(RAILS)} macvlan rails with our IPAM (peers: `host-local`)"
+    yield Row.of(work, "ms", ms, target)
+
+
+def ipam_burst_rows() -> Iterator[Row]:
+    ms, _ = _measure(_sides_with_ipam(), BURST_PODS, BURST_ROUNDS)
+    yield Row.of(f"ADD with our IPAM, {BURST_PODS} pods at once", "ms", ms, within(2, ms))

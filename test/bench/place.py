@@ -8,10 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import cni
 from hosts.sandbox import Sandbox
 from kubelet import BIN, STATE_DIR
 
 BUILD = BIN.parent
+RAILS = 8
+PODS = 250
+CHAINED = cni.network(name="cluster", attach="pod", prevResult={"cniVersion": "1.0.0"})
 
 
 def progress(text: str) -> None:

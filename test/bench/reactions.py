@@ -10,8 +10,8 @@ import hosts
 from kubelet import Node, wait_until
 from kubelet.pools import VFS, config, sriov
 
-from .place import progress, sandbox_with_disk
-from .plugins import RAILS, SMALL
+from .place import RAILS, progress, sandbox_with_disk
+from .plugins import SMALL
 from .report import VERDICTS, markdown
 
 VFS_PER_RAIL = SMALL // RAILS

@@ -56,6 +56,10 @@ def at_most(text: str, value: float | None, bound: float) -> Target:
     return _target(text, value, operator.le, bound)
 
 
+def within(times: float, sides: Mapping[str, float]) -> Target:
+    return at_most(f"within {times} times the floor", ratio(sides["ours"], sides["floor"]), times)
+
+
 def in_turns(rounds: int, sides: Mapping[str, Callable[[], T]]) -> dict[str, list[T]]:
     """Each side runs once a round, so that a change in the machine's load hits them all alike.
 
