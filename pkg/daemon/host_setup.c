@@ -78,7 +78,6 @@ static void start_job(void *context, struct setup_sequence sequence)
 {
 	struct daemon *daemon = context;
 	const struct options *options = daemon->options;
-	const struct bridges *bridges = daemon->view->inventory->bridges;
 	struct job *job = xcalloc(1, sizeof(*job));
 
 	*job = (struct job){
@@ -89,8 +88,8 @@ static void start_job(void *context, struct setup_sequence sequence)
 		.sequence = sequence,
 	};
 	daemon->host_setup->jobs = job;
-	job->reads_bridges = bridges && !bridges->error &&
-			     (has_step(job, STEP_BRIDGE) || has_step(job, STEP_CREATE_VFS));
+	job->reads_bridges = switching_needs_bridges(daemon->view->config) &&
+			     (has_step(job, STEP_BRIDGE) || has_step(job, STEP_ESWITCH));
 	if (has_step(job, STEP_REMOVE_VFS))
 		withdraw_vfs((struct inventory *)shared_inventory(daemon->snapshot),
 			     sequence.pf_id);

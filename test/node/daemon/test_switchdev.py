@@ -191,6 +191,7 @@ def test_a_refused_value_stops_the_steps_after_it_and_costs_no_vf(node, cards):
     assert steps(driver, pf) == ["flow_steering_mode", "sriov_numvfs", "switchdev", "sriov_numvfs"]
 
 
+@pytest.mark.slow
 def test_a_mode_is_not_changed_under_a_held_vf(node, cards):
     driver = cards()
     (pf,) = node.host.pfs
@@ -265,6 +266,40 @@ def test_a_port_that_ovs_vswitchd_refuses_is_taken_back(node, cards, switch):
 
     node.write_config(rails(node, **keys, bridge=BRIDGE))
     kubelet.wait_for(VFS, healthy=1)
+
+
+def test_a_bridge_takes_neither_a_links_name_nor_the_hosts_default_route(node, cards, switch):
+    driver = cards(rails=2)
+    for pf in node.host.pfs:
+        made_by_hand(driver, pf)
+    node.sandbox.ip("link add taken type veth", "link set r1p0 up", "route add default dev r1p0")
+    keys = rails(node, bridge=BRIDGE)
+    keys["rails"][0]["bridge"] = BRIDGE | {"name": "taken"}
+    before = link(node, "taken")
+    node.start(keys)
+    node.daemon.wait_for_log("rail 1 is not set up: .* cut the host off from its default route")
+    node.daemon.wait_for_log('cannot apply "bridge": .*refused taken')
+    assert switch.vsctl("list-br") == "" and link(node, "taken") == before
+
+
+@pytest.mark.slow
+def test_uplinks_leave_their_bridge_while_the_mode_of_a_hardware_rail_changes(node, cards, switch):
+    driver = cards(planes=2)
+    keys = {"multiplane": "hardware", "bridge": BRIDGE, "resize": "whenIdle"}
+    kubelet = node.start(rails(node, **keys, devlinkParams={"esw_multiport": True}))
+    kubelet.wait_for(VFS, healthy=1)
+    wired, seen = homes(switch), []
+
+    def note(what, pf):
+        if what == "legacy":
+            seen.append((pf.netdev in homes(switch), len(node.host.vfs)))
+
+    driver.before = note
+    node.write_config(rails(node, **keys, devlinkParams=MULTIPORT))
+    node.wait_until_withdrawn(VFS)
+    kubelet.wait_for(VFS, healthy=1)
+    assert seen == [(False, 0)] * 2 and homes(switch) == wired
+    assert all(MULTIPORT.items() <= driver.params[pf].items() for pf in node.host.pfs)
 
 
 def test_an_absent_open_vswitch_is_named_and_awaited(node, cards, switch):

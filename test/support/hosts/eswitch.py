@@ -4,9 +4,9 @@
         driver.set_mode(pf, "switchdev")            # as an administrator would
         driver.params[pf]["flow_steering_mode"]
 
-flow_steering_mode is refused in switchdev mode (fs_core.c). esw_multiport needs every PF of the card
-in it, is the card's own, is refused while it is on, and leaves only the first PF an RDMA device
-(lag/mpesw.c). A change of mode makes the PF's netdev anew, as older kernels do, and ends multiport.
+flow_steering_mode is refused in switchdev mode (fs_core.c). esw_multiport needs every PF of the
+card in it, is the card's own, is refused while it is on, and leaves only the first PF an RDMA
+device (lag/mpesw.c). A change of mode ends it, and makes the PF's netdev anew as older kernels do.
 """
 
 import errno

@@ -4,8 +4,6 @@
 #include "pkg/base/hash.h"
 #include "pkg/common/ovsdb/table.h"
 
-enum { READ_WAIT_MS = 5000 };
-
 struct tables {
 	struct arena *arena;
 	json_t *ports; /* these two by UUID */
@@ -128,7 +126,7 @@ const struct bridges *bridges_read(const char *socket_path, struct arena *arena)
 	struct error err;
 
 	out->asked_ns = clock_ns();
-	if (ovsdb_open(&db, socket_path, READ_WAIT_MS, &err) < 0 ||
+	if (ovsdb_open(&db, socket_path, BRIDGES_WAIT_MS, &err) < 0 ||
 	    bridges_select(&db, arena, out, &err) < 0)
 		out->error = arena_strdup(arena, err.text);
 	out->digest = digest_of(out);

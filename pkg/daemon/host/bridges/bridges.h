@@ -8,6 +8,8 @@
 #define BRIDGE_OWNER "rdma-device-plugin" /* in the external_ids of what the daemon makes */
 #define UPLINK_KEY "uplink-of"            /* likewise, with the address of an uplink's PF */
 
+enum { BRIDGES_WAIT_MS = 5000 }; /* for a database that does not answer */
+
 /* In both structs, text that is empty in the database is NULL. */
 struct bridge {
 	const char *name;

@@ -155,7 +155,7 @@ static void restore_link(json_t *operations, const struct bridge_link *before)
 		    must(json_pack("{ssso}", "type", before->type, "mtu_request", mtu)));
 }
 
-/* Whichever PF is the last to leave a bridge of ours removes it, if it is one that is shared. */
+/* PLANES_BRIDGE goes with the last PF that fails, whichever has made it. */
 static int take_back(const char *socket_path, const struct rewiring *work, struct error *err)
 {
 	scoped(arena) struct arena arena = { 0 };
@@ -195,6 +195,10 @@ static int await_links(struct ovsdb *db, long long serial, const struct rewiring
 	scoped(arena) struct arena arena = { 0 };
 	struct ovs_ports ports = { 0 };
 
+	/* A bridge's own port is refused if the host has a link of that name. */
+	for_each(name, work->bridges.items, work->bridges.count)
+		*arena_push(&arena, ports.items, ports.count) =
+			(struct ovs_port){ .name = *name, .bridge = *name };
 	for_each(link, work->links, work->link_count)
 		*arena_push(&arena, ports.items, ports.count) =
 			(struct ovs_port){ .name = link->name, .bridge = link->bridge };
@@ -233,4 +237,29 @@ int rewire(const char *socket_path, const struct wiring *wiring, struct error *e
 		log_warning("%s: cannot take a failed change back: %s", wiring->pf_id,
 			    leftover.text);
 	return err->code;
+}
+
+int unwire(const char *socket_path, const char *pf_id, struct error *err)
+{
+	scoped(arena) struct arena arena = { 0 };
+	scoped(ovsdb) struct ovsdb db = { 0 };
+	scoped(json) json_t *operations = must(json_array());
+	const int rc = ovsdb_open(&db, socket_path, BRIDGES_WAIT_MS, err);
+	struct bridges now;
+	long long serial = 0;
+
+	if (rc == -ENOENT || rc == -ECONNREFUSED)
+		return 0;
+	if (rc < 0 || bridges_select(&db, &arena, &now, err) < 0)
+		return err->code;
+	for_each(link, now.links, now.link_count) {
+		if (link->ours && str_eq(link->uplink_of, pf_id))
+			remove_link(operations, link);
+	}
+	if (!json_array_size(operations))
+		return 0;
+	if (change_commit(&db, take(operations), &serial, err) < 0 ||
+	    change_await(&db, serial, &(struct ovs_ports){ 0 }, err) < 0)
+		return err->code;
+	return 1;
 }

@@ -8,3 +8,9 @@
  * Returns 1 if it changed something, else 0. It blocks, and may run on any thread.
  */
 int rewire(const char *socket_path, const struct wiring *wiring, struct error *err);
+
+/*
+ * Takes the PF's uplink off its bridge, if the daemon has put it there. Returns 1 or 0, and 0 too
+ * where no Open vSwitch runs. It blocks likewise.
+ */
+int unwire(const char *socket_path, const char *pf_id, struct error *err);

@@ -70,6 +70,8 @@ struct representor {
 	bool lowered;
 };
 
+#define USE_DEFAULT_ROUTE "default route" /* begins such a host_use */
+
 enum function_kind { FUNCTION_PF, FUNCTION_VF, FUNCTION_SF };
 
 /* The PCI function through which a Data Direct card reaches the GPU on that function's switch. */

@@ -175,7 +175,7 @@ static const char *describe(const struct uses *uses, const struct netdev *netdev
 	if (use->purpose == ENSLAVED)
 		return arena_printf(arena, "enslaved to %s through %s", use->master, use->top);
 	return arena_printf(arena, "%s on %s",
-			    use->purpose == DEFAULT_ROUTE ? "default route" : "global address",
+			    use->purpose == DEFAULT_ROUTE ? USE_DEFAULT_ROUTE : "global address",
 			    use->top);
 }
 

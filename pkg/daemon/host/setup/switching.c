@@ -8,23 +8,21 @@
 #include "pkg/kernel/sysfs/sysfs.h"
 
 /* The driver may register the PF's RDMA device anew, which renumbers verbs nodes as a move does. */
-static int begin_change(struct runner *runner, struct devlink *devlink, struct error *err)
+static int lock_verbs_numbers(struct runner *runner, struct error *err)
 {
-	if (devlink_open(devlink, err) < 0)
-		return err->code;
 	return journal_share_node_lock(runner->site->journal_dir, err);
 }
 
 static int set_param(struct runner *runner, const struct setup_step *step, struct error *err)
 {
 	scoped(devlink) struct devlink devlink = { 0 };
-	scoped(fd) int lock = begin_change(runner, &devlink, err);
+	scoped(fd) int lock = lock_verbs_numbers(runner, err);
 	const char *pf_id = runner->pf->pf_id;
 	struct devlink_value now;
 	struct error refusal;
 
-	if (lock < 0)
-		return lock;
+	if (lock < 0 || devlink_open(&devlink, err) < 0)
+		return err->code;
 
 	/* One that all PFs of an adapter share is refused if another PF has just set it. */
 	const int rc = devlink_set_param(&devlink, pf_id, step->param, &step->value, &refusal);
@@ -49,24 +47,47 @@ int step_param(struct runner *runner, const struct setup_step *step, struct erro
 	return 0;
 }
 
+/* mlx5 refuses a new mode while flows are offloaded, and a bridge outlasts a reboot. */
+static void leave_bridge(struct runner *runner)
+{
+	struct error err;
+	const int rc = unwire(runner->site->ovs_socket, runner->pf->pf_id, &err);
+
+	if (rc < 0)
+		log_warning("%s: cannot take its uplink off its bridge: %s", runner->pf->pf_id,
+			    err.text);
+	else if (rc)
+		log_info("took the uplink of %s off its bridge", runner->pf->pf_id);
+}
+
+/* mlx5 would change the mode under VFs, and someone may have made some since the snapshot. */
+static int check_unused(struct runner *runner, struct error *err)
+{
+	if (sysfs_number(AT_FDCWD, runner_path(runner, "sriov_numvfs"), 10, 0))
+		return error_set(err, -EBUSY, "it has VFs");
+	if (journal_owner(runner->site->journal_dir, runner->pf->pf_id, runner->arena))
+		return error_set(err, -EBUSY, "a pod has it");
+	return 0;
+}
+
 static int set_mode(struct runner *runner, enum eswitch_mode mode, struct error *err)
 {
 	scoped(devlink) struct devlink devlink = { 0 };
-	scoped(fd) int lock = begin_change(runner, &devlink, err);
 	const char *pf_id = runner->pf->pf_id;
 	enum eswitch_mode now = ESWITCH_UNKNOWN;
 
-	if (lock < 0 || devlink_get_eswitch(&devlink, pf_id, &now, err) < 0)
+	if (devlink_open(&devlink, err) < 0 || devlink_get_eswitch(&devlink, pf_id, &now, err) < 0)
 		return err->code;
 	if (now == mode)
 		return 0;
+	if (check_unused(runner, err) < 0)
+		return err->code;
+	leave_bridge(runner); /* before the lock, for which pods' moves wait */
 
-	/* mlx5 would change it under them, and someone may have made some since the snapshot. */
-	if (sysfs_number(AT_FDCWD, runner_path(runner, "sriov_numvfs"), 10, 0))
-		return error_set(err, -EBUSY, "it has VFs");
-	if (journal_owner(runner->site->journal_dir, pf_id, runner->arena))
-		return error_set(err, -EBUSY, "a pod has it");
-	if (devlink_set_eswitch(&devlink, pf_id, mode, err) < 0)
+	scoped(fd) int lock = lock_verbs_numbers(runner, err);
+
+	if (lock < 0 || check_unused(runner, err) < 0 ||
+	    devlink_set_eswitch(&devlink, pf_id, mode, err) < 0)
 		return err->code;
 	log_info("put %s in %s mode", pf_id, eswitch_mode_name(mode));
 	return 0;

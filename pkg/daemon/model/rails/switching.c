@@ -136,6 +136,9 @@ static void ask_for_params(const struct judge *judge, struct plane *plane,
 		.params = changes.items,
 		.param_count = changes.count,
 	};
+	if (stage == SWITCHING_LATE_PARAMS && plane->pf->setup_failure)
+		plane->switching.fix = "list every PF of the adapter as a plane, and apply the "
+				       "Spectrum-X profile of NVIDIA's NIC configuration operator";
 }
 
 static void judge_mode(const struct judge *judge, struct plane *plane,
@@ -242,6 +245,11 @@ static void judge_bridge(const struct judge *judge, struct plane *plane)
 				"--ovs-socket is their socket");
 	} else if (rewiring_is_empty(&work)) {
 		return;
+	} else if (str_after(str_or(plane->pf->host_use, ""), USE_DEFAULT_ROUTE)) {
+		block(&out,
+		      arena_printf(arena, "a bridge would cut the host off from its %s",
+				   plane->pf->host_use),
+		      "correct the rail's selectors, or move the route");
 	} else {
 		out.cause = arena_printf(arena, "%s is not on bridge %s as \"bridge\" asks",
 					 wiring->uplink,
