@@ -59,7 +59,7 @@ static void scan_host(void *context)
 {
 	struct scan *scan = context;
 
-	inventory_scan_with(scan->host_root, scan->extras, &scan->inventory, &scan->err);
+	inventory_scan(scan->host_root, scan->extras, &scan->inventory, &scan->err);
 	drop_arena(&scan->arena);
 }
 

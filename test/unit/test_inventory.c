@@ -65,7 +65,8 @@ static void a_missing_root_is_named(void **state)
 	struct error err;
 
 	(void)state;
-	assert_int_equal(inventory_scan("/no/such/root", &scanned, &err), -ENOENT);
+	assert_int_equal(inventory_scan("/no/such/root", (struct scan_extras){ 0 }, &scanned, &err),
+			 -ENOENT);
 	assert_non_null(strstr(err.text, "/no/such/root"));
 }
 

@@ -62,7 +62,7 @@ static int read_host(const struct options *options, const struct config *config,
 	struct scan_extras extras = { .vf_pkeys = true, .vf_links = true };
 
 	switching_add_extras(config, &extras, &arena);
-	if (inventory_scan_with(options->host_root, extras, out, err) < 0)
+	if (inventory_scan(options->host_root, extras, out, err) < 0)
 		return err->code;
 	if (switching_needs_bridges(config))
 		(*out)->bridges = bridges_read(options->ovs_socket, &(*out)->arena);

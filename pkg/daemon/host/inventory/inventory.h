@@ -166,11 +166,8 @@ struct scan_extras {
  * block on firmware, and may run on any thread. A host with no RDMA is no error, and a
  * shortage of descriptors or memory is. The caller owns *out.
  */
-int inventory_scan(const char *host_root, struct inventory **out, struct error *err);
-
-/* The same with the chosen extras, in place of vf_pkeys and vf_links. */
-int inventory_scan_with(const char *host_root, struct scan_extras extras, struct inventory **out,
-			struct error *err);
+int inventory_scan(const char *host_root, struct scan_extras extras, struct inventory **out,
+		   struct error *err);
 
 /* Takes a PF's VFs out of a snapshot that is not shared yet, as if it had none. */
 void inventory_hide_vfs(struct inventory *inventory, const char *pf_id);

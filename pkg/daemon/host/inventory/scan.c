@@ -117,8 +117,8 @@ static void read_host_facts(struct scan *scan)
 	scan->has_ucm = file_exists(scan->root, "sys/class/infiniband_cm");
 }
 
-int inventory_scan_with(const char *host_root, struct scan_extras extras, struct inventory **out,
-			struct error *err)
+int inventory_scan(const char *host_root, struct scan_extras extras, struct inventory **out,
+		   struct error *err)
 {
 	scoped(fd) int root = sysfs_open(AT_FDCWD, host_root);
 
@@ -145,10 +145,4 @@ int inventory_scan_with(const char *host_root, struct scan_extras extras, struct
 		return error_wrap(err, "host root %s", host_root);
 	*out = take(inventory);
 	return 0;
-}
-
-int inventory_scan(const char *host_root, struct inventory **out, struct error *err)
-{
-	return inventory_scan_with(
-		host_root, (struct scan_extras){ .vf_pkeys = true, .vf_links = true }, out, err);
 }
