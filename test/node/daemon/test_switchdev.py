@@ -361,8 +361,6 @@ def test_pods_links_follow_their_uplink_across_a_restart(node, cards):
     driver = cards(planes=2)
     node.start(rails(node, numVfs=4)).wait_for(VFS, healthy=4)
     cut, sound = node.host.pfs
-    cut.netdevs[0].set_up(True)
-    sound.netdevs[0].set_up(True)
     held, leaving, disabled, idle = (driver.representors[vf].name for vf in cut.vfs)
     other = driver.representors[sound.vfs[0]].name
     node.sandbox.ip(*(f"link set {name} up" for name in (held, leaving, idle, other)))
@@ -392,10 +390,7 @@ def test_pods_links_follow_their_uplink_across_a_restart(node, cards):
 def test_a_hardware_rails_pods_keep_their_link_until_the_last_plane_fails(node, cards):
     driver = cards(planes=2)
     kubelet = node.start(rails(node, multiplane="hardware", devlinkParams=MULTIPORT))
-    wait_until(lambda: node.host.vfs and "created 1 VFs" in node.daemon.log, "the VF")
     first, second = node.host.pfs
-    for pf in node.host.pfs:
-        pf.netdevs[0].set_up(True)
     kubelet.wait_for(VFS, healthy=1)
     representor = driver.representors[first.vfs[0]].name
     node.sandbox.ip(f"link set {representor} up")

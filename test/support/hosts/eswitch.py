@@ -102,6 +102,7 @@ class EswitchDriver(Driver):
             old.remove()
             names = {"phys_port_name": "p0", "phys_switch_id": SWITCH_ID}
             pf.netdevs[0] = Netdev(self.host, pf.path, old.name, up=False, **names)
+            pf.netdevs[0].set_up(True)  # the tree does not follow the veth, which stays down
 
     def reload(self, pf):
         with self.lock, self.host.batch("bind", pf.path):
