@@ -4,6 +4,7 @@
 #include "pkg/base/log.h"
 #include "pkg/cni/apply/apply.h"
 #include "pkg/cni/call.h"
+#include "pkg/cni/client/client.h"
 #include "pkg/cni/compat/compat.h"
 #include "pkg/cni/ipam/ipam.h"
 #include "pkg/cni/late_router.h"
@@ -20,6 +21,7 @@ enum { PROGRAM_MAX_BYTES = 8 * 1024 * 1024 };
 struct add {
 	struct call *call;
 	const struct plan *plan;
+	bool has_claims;
 	struct netns pod;
 	struct undo undo;
 	struct record record;
@@ -368,6 +370,9 @@ static int carry_out(struct add *add)
 	     device_info_withhold(call->network.device_info_file, record, &call->error) < 0) ||
 	    journal_set_state(JOURNAL_DIR, record, RECORD_ATTACHED, &call->error) < 0)
 		return call_fail(call, CNI_IO_FAILURE);
+	if (add->has_claims &&
+	    client_report_attached(&call->network, &call->request.pod, &call->error) < 0)
+		return call_fail(call, CNI_TRY_AGAIN);
 
 	/* A rail's address in the cluster network's result would be taken for the pod's own. */
 	bool reported = !add->plan->whole_pod && call->network.attach != ATTACH_RDMA;
@@ -408,6 +413,7 @@ int verb_add(struct call *call)
 	scoped(add) struct add add = {
 		.call = call,
 		.plan = &plan,
+		.has_claims = answer.has_claims,
 		.undo = call_undo(call),
 		.record = call_new_record(call),
 	};

@@ -26,12 +26,21 @@ struct assignment {
 	struct map id_positions;
 };
 
+/* A device of our own DRA driver's, as Prepare answered it. */
+struct prepared_device {
+	const char *pool;
+	const char *device;
+	const char *cdi_device;
+};
+
 /* A container names a DRA claim. PodResources shows that before any driver has prepared it. */
 struct claim_use {
 	const char *pod_namespace;
 	const char *pod_name;
 	const char *container;
 	const char *claim; /* NULL for a container that has none, in a pod that has some */
+	struct prepared_device *ours;
+	size_t our_count;
 };
 
 struct assignments {

@@ -169,7 +169,7 @@ static int add_row(struct daemon *daemon, const struct claim_owner *names, const
 		   size_t position, struct allocation **out, struct error *err)
 {
 	const struct pool *pool = pools_find(&daemon->view->pools, part->resource);
-	scoped(mem) char *cdi_name = xprintf("claim-%s-%zu", names->uid, position);
+	scoped(mem) char *cdi_name = cdi_claim_name(names->uid, position);
 	struct allocation draft = {
 		.ids = part->ids,
 		.claim = *names,

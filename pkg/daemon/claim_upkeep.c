@@ -65,8 +65,9 @@ static int describe(struct pass *pass, struct allocation *row, struct error *err
 	if (container_prepare_claim(&context, &daemon->allocations, row, &pass->journal, err) < 0)
 		return err->code;
 	row->claim.described = fingerprint(daemon->view, row);
-	trouble_end(&row->claim.withheld, "the containers of claim %s/%s can start",
-		    row->claim.namespace, row->claim.name);
+	if (take(row->claim.withheld))
+		log_info("the containers of claim %s/%s can start", row->claim.namespace,
+			 row->claim.name);
 	return 0;
 }
 
@@ -124,9 +125,11 @@ static void keep_described(struct pass *pass, struct allocation *row)
 	     cdi_slots_defined(row->cdi_name)) ||
 	    describe(pass, row, &why) == 0 || clock_ms() < row->made_ms + COMPLAIN_AFTER_MS)
 		return;
-	trouble_report(&row->claim.withheld, LEVEL_WARNING,
-		       "the containers of claim %s/%s cannot start: %s", row->claim.namespace,
-		       row->claim.name, why.text);
+	if (str_eq(row->claim.withheld, why.text))
+		return;
+	row->claim.withheld = arena_strdup(&row->arena, why.text);
+	log_warning("the containers of claim %s/%s cannot start: %s", row->claim.namespace,
+		    row->claim.name, why.text);
 }
 
 static void on_doubted_claim(void *context, const struct api_reply *reply)

@@ -109,13 +109,22 @@ static void publish(struct frontend *self, const struct view *view)
 	claim_upkeep_soon(dra->daemon);
 }
 
+const char *dra_problem(const struct daemon *daemon)
+{
+	const struct dra *dra = (const struct dra *)daemon->frontends[POOL_API_DRA];
+
+	if (!dra->registration)
+		return NULL;
+	return resource_slices_problem(dra->slices) ?: registration_refusal(dra->registration);
+}
+
 static enum offer_state state_of(const struct frontend *self, const char *resource)
 {
 	const struct dra *dra = (const struct dra *)self;
 
 	if (!dra->registration)
 		return NOT_OFFERED;
-	if (resource_slices_problem(dra->slices) || registration_is_refused(dra->registration))
+	if (dra_problem(dra->daemon))
 		return UNAVAILABLE;
 	if (!registration_is_accepted(dra->registration))
 		return AWAITING_KUBELET;

@@ -7,3 +7,6 @@
 
 /* Lives until the process ends. */
 struct frontend *dra_start(struct daemon *daemon, struct rpc *rpc);
+
+/* Why the cluster or the kubelet does not take the DRA pools, which has been logged; or NULL. */
+const char *dra_problem(const struct daemon *daemon);

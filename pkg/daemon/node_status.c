@@ -15,6 +15,7 @@
 #include "pkg/daemon/cluster/writer.h"
 #include "pkg/daemon/cluster_link.h"
 #include "pkg/daemon/doctor/doctor.h"
+#include "pkg/daemon/dra.h"
 #include "pkg/daemon/publish.h"
 #include "pkg/daemon/sweep.h"
 
@@ -109,12 +110,14 @@ static uint64_t sign_of_state(const struct daemon *daemon)
 	sign = mix(sign, (uint64_t)cluster_link_number(daemon));
 	sign = mix(sign, (uint64_t)cluster_link_lost_number(daemon));
 	sign = hash_text(sign, publish_config_error(daemon));
+	sign = hash_text(sign, dra_problem(daemon));
 	for (size_t i = 0; i < daemon->allocations.count; i++) {
 		const struct allocation *row = daemon->allocations.rows[i];
 
 		sign = mix(mix(mix(sign, row->serial), row->ids.count), row->function_count);
 		sign = hash_text(hash_text(hash_text(sign, row->pod_name), row->pod_uid),
 				 row->container);
+		sign = hash_text(sign, row->claim.withheld);
 	}
 	return sign;
 }
@@ -147,6 +150,8 @@ static json_t *build_status(const struct node_status *part)
 	const struct problem_inputs problems = {
 		.config_error = publish_config_error(daemon),
 		.skipped_pools = &daemon->view->config->errors,
+		.dra_problem = dra_problem(daemon),
+		.table = &daemon->allocations,
 		.sweep = sweep_state(daemon),
 		.journal = &part->journal.summaries,
 		.unfinished = &part->unfinished,

@@ -87,6 +87,7 @@ static bool adopt(struct daemon *daemon, const struct assignments *report)
 		.config = shared_config(config_file_latest(daemon)),
 		.pools = &daemon->view->pools,
 		.rundirs = daemon->rundirs,
+		.node_name = daemon->options->node_name,
 	};
 
 	return recover_allocations(&recovery, &daemon->allocations, report);

@@ -171,12 +171,18 @@ static bool is_taken(const struct plan *plan, size_t count, const char *ifname)
 static const char *name_link(const struct plan *plan, size_t position, const char *first_ifname,
 			     struct arena *arena)
 {
-	if (plan->whole_pod)
-		return arena_printf(arena, "rdma%zu", position);
-	if (position == 0)
+	const char *claimed = plan->links[position].claimed_name;
+	size_t before = 0; /* links whose names have the same stem */
+
+	for (size_t i = 0; i < position; i++)
+		before += str_eq(plan->links[i].claimed_name, claimed);
+	if (plan->whole_pod && !claimed)
+		return arena_printf(arena, "rdma%zu", before);
+	first_ifname = claimed ?: first_ifname;
+	if (!before)
 		return first_ifname;
 
-	const char *number = arena_printf(arena, "%zu", position + 1);
+	const char *number = arena_printf(arena, "%zu", before + 1);
 	const char *rail = str_or(plan->links[position].settings.rail, number);
 	const char *name =
 		plan_rail_ifname(first_ifname, rail, plan->links[position].settings.plane, arena);
@@ -201,6 +207,11 @@ static int finish_link(struct plan *plan, size_t position, const char *first_ifn
 				 "rail \"%s\": interface name \"%s\" is longer than 15 bytes or "
 				 "invalid; shorten the interface's or the rail's name",
 				 str_or(settings->rail, ""), link->ifname);
+	if (plan->whole_pod && is_taken(plan, position, link->ifname))
+		return error_set(err, -EINVAL,
+				 "two interfaces would be named \"%s\"; give the pod's claims "
+				 "another \"interfaceName\"",
+				 link->ifname);
 	return link_settings_check(settings, err);
 }
 
@@ -481,6 +492,7 @@ static int add_pool_unit(struct plan *plan, const struct answer *answer,
 		return err->code;
 	for (size_t i = before; i < plan->link_count; i++) {
 		plan->links[i].network_name = name;
+		plan->links[i].claimed_name = unit->interface_name;
 		if (check_pool_link(&plan->links[i], err) < 0)
 			return err->code;
 	}

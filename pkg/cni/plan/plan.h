@@ -7,6 +7,7 @@
 
 struct plan_link {
 	const struct network *network;
+	const char *claimed_name; /* the "interfaceName" of its DRA claim, or NULL */
 	const char *network_name; /* as IPAM knows it */
 	const char *ifname;
 	enum attach attach; /* ATTACH_AUTO stands for a child of either kind */

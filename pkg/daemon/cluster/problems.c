@@ -97,6 +97,23 @@ static void add_if_stuck(const struct problem_inputs *in,
 	}
 }
 
+/* The runtime's own event only says that a CDI device is not defined. */
+static void add_if_withheld(const struct allocation *row, struct arena *arena, json_t *status)
+{
+	if (!row->claim.withheld || allocation_is_released(row))
+		return;
+
+	const char *subject =
+		arena_printf(arena, "claim %s/%s", row->claim.namespace, row->claim.name);
+	json_t *problem = add(status, REASON_CLAIM_WITHHELD, subject, row->claim.withheld);
+
+	if (problem && row->pod_name) {
+		json_put_brief(problem, "pod",
+			       arena_printf(arena, "%s/%s", row->pod_namespace, row->pod_name));
+		json_put_brief(problem, "podUID", row->pod_uid);
+	}
+}
+
 void problems_describe(const struct problem_inputs *in, json_t *status)
 {
 	scoped(arena) struct arena arena = { 0 };
@@ -104,6 +121,8 @@ void problems_describe(const struct problem_inputs *in, json_t *status)
 	if (in->config_error)
 		add_refusal(status, arena_printf(&arena, "%s; keeping the last good config",
 						 in->config_error));
+	if (in->dra_problem)
+		add(status, REASON_DRA_UNAVAILABLE, "DRA", in->dra_problem);
 	if (in->lost_number >= 0)
 		add(status, REASON_NUMBER_LOST, arena_printf(&arena, "number %d", in->lost_number),
 		    arena_printf(&arena,
@@ -122,4 +141,6 @@ void problems_describe(const struct problem_inputs *in, json_t *status)
 		if (attachment->container_id && !attachment->finished)
 			add_if_stuck(in, attachment, &arena, status);
 	}
+	for (size_t i = 0; in->table && i < in->table->count; i++)
+		add_if_withheld(in->table->rows[i], &arena, status);
 }

@@ -3,10 +3,13 @@
 
 #include "pkg/base/json.h"
 #include "pkg/common/journal/summary.h"
+#include "pkg/daemon/model/allocations/allocations.h"
 
 #define REASON_CONFIG_REFUSED "ConfigRefused"
 #define REASON_UNDO_STUCK "UndoStuck"
 #define REASON_NUMBER_LOST "NodeNumberLost"
+#define REASON_DRA_UNAVAILABLE "DraUnavailable"
+#define REASON_CLAIM_WITHHELD "ClaimWithheld"
 
 enum { PROBLEMS_MAX = 64, STUCK_AFTER_MS = 90000 };
 
@@ -27,6 +30,8 @@ bool unfinished_is_changing(const struct unfinished *unfinished, int64_t now_ms)
 struct problem_inputs {
 	const char *config_error;            /* why the file is not in force, or NULL */
 	const struct strings *skipped_pools; /* as in struct config's errors */
+	const char *dra_problem;             /* why the DRA pools serve no pod, or NULL */
+	const struct allocations *table;     /* or NULL */
 	enum sweep_state sweep;
 	const struct attachment_summaries *journal;
 	const struct unfinished *unfinished;

@@ -183,6 +183,8 @@ static void describe_pool(const struct pool *pool, struct tally tally, json_t *e
 		reason = unit_reason(&pool->units[i], &arena);
 	json_put_text(entry, "resource", pool->config->resource_name);
 	json_put_text(entry, "mode", pool_mode_name(pool->config->mode));
+	if (pool->config->api == POOL_API_DRA)
+		json_put_text(entry, "api", pool_api_name(POOL_API_DRA));
 	json_put_int(entry, "devices", (long long)pool->unit_count);
 	json_put_int(entry, "healthy", (long long)pool_count_faults(pool, FAULT_NONE));
 	json_put_int(entry, "free", tally.free);
@@ -247,6 +249,7 @@ static void describe_holding(const struct holding *holding, const json_t *notes,
 			arena_printf(arena, "%s/%s", holding->pod_namespace, holding->pod_name));
 	json_put_text(entry, "podUID", holding->pod_uid);
 	json_put_text(entry, "container", holding->container);
+	json_put_text(entry, "claim", holding->claim);
 	json_put_text(entry, "resource", holding->resource);
 	json_put_text(entry, "function", holding->function);
 	json_put_text(entry, "rail", holding->rail);

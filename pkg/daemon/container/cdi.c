@@ -12,6 +12,7 @@
 #define CDI_VERSION "0.5.0"
 #define VENDOR "rdma-device-plugin"
 #define SLOT_KIND VENDOR "/slot"
+#define CLAIM_PREFIX "claim-"
 #define SLOT_FILE_PREFIX VENDOR "-slot-"
 
 enum { SPEC_MAX_BYTES = 16 * 1024 * 1024 };
@@ -221,6 +222,24 @@ int cdi_write_pool(const struct node_source *source, const struct pools *pools,
 const char *cdi_slots_name(const char *cdi_name, struct arena *arena)
 {
 	return arena_printf(arena, SLOT_KIND "=%s", cdi_name);
+}
+
+char *cdi_claim_name(const char *uid, size_t position)
+{
+	return xprintf(CLAIM_PREFIX "%s-%zu", uid, position);
+}
+
+bool cdi_claim_parse(const char *qualified, struct arena *arena, const char **cdi_name,
+		     const char **uid)
+{
+	const char *start = str_after(qualified, SLOT_KIND "=" CLAIM_PREFIX);
+	const char *end = start ? strrchr(start, '-') : NULL;
+
+	if (!end || end == start)
+		return false;
+	*cdi_name = str_after(qualified, SLOT_KIND "=");
+	*uid = arena_printf(arena, "%.*s", (int)(end - start), start);
+	return true;
 }
 
 static const char *slots_path(const char *cdi_name, struct arena *arena)

@@ -37,3 +37,10 @@ void cdi_remove_slots(const char *cdi_name);
 
 /* Removes the specs of slots, but for these names. */
 void cdi_collect_slots(const struct strings *cdi_names);
+
+/* The name for a claim's row at that position. The caller frees it. */
+char *cdi_claim_name(const char *uid, size_t position);
+
+/* The way back from a qualified name. False if it is not a claim's. */
+bool cdi_claim_parse(const char *qualified, struct arena *arena, const char **cdi_name,
+		     const char **uid);

@@ -7,8 +7,9 @@
 
 #include "pkg/base/file.h"
 #include "pkg/base/log.h"
-#include "pkg/daemon/container/pciinfo.h"
+#include "pkg/daemon/container/cdi.h"
 #include "pkg/daemon/model/allocations/reconcile.h"
+#include "pkg/daemon/model/pools/dra_names.h"
 
 struct search {
 	const struct recovery *in;
@@ -206,13 +207,98 @@ static void assume(void *context, struct allocation *row)
 		pool_fill_allocation(pool, row);
 }
 
+/* Returns the pool of the devices that have this CDI device, and adds their IDs. Or NULL. */
+static const struct pool *add_claimed_ids(const struct recovery *in, const struct claim_use *use,
+					  const struct prepared_device *first,
+					  struct allocation *draft)
+{
+	const struct pool *pool = dra_find_pool(in->pools, in->node_name, first->pool);
+
+	for (const struct prepared_device *each = first; pool && each < use->ours + use->our_count;
+	     each++) {
+		const struct unit *unit = dra_find_unit(pool, each->device);
+
+		if (unit && str_eq(each->cdi_device, first->cdi_device) &&
+		    str_eq(each->pool, first->pool) && !strings_have(&draft->ids, unit->id))
+			strings_add(&draft->arena, &draft->ids, unit->id);
+	}
+	return draft->ids.count ? pool : NULL;
+}
+
+/* Unprepare removes the CDI spec, so a report that is older than that brings no claim back. */
+static bool recover_claim(struct search *search, struct allocations *table,
+			  const struct claim_use *use, const struct prepared_device *device,
+			  struct allocation *draft)
+{
+	const struct pool *pool = cdi_slots_defined(draft->cdi_name)
+					  ? add_claimed_ids(search->in, use, device, draft)
+					  : NULL;
+
+	if (!pool)
+		return false;
+
+	const struct unit *unit = pool_unit(pool, draft->ids.items[0]);
+
+	draft->resource = pool->config->resource_name;
+	draft->kind = unit->kind;
+	draft->binds_late = unit_binds_late(pool, unit);
+	draft->needs_interfaces = pool->config->multus_networks.count;
+	strings_sort(&draft->ids);
+
+	const struct strings noted = rundir_noted_functions(
+		rundir_path(search->in->rundirs, draft->resource, &draft->ids, &draft->arena),
+		&draft->arena);
+
+	if (draft->kind == UNIT_SLOT)
+		add_published(search, draft);
+	else if (draft->kind == UNIT_SHARE)
+		add_noted(search, &noted, draft);
+	pool_fill_allocation(pool, allocations_add(table, draft));
+	log_warning("the ledger lacks claim %s/%s, which a pod holds; keeping its devices for it",
+		    use->pod_namespace, use->claim);
+	return true;
+}
+
+static bool recover_claims(struct search *search, struct allocations *table)
+{
+	const struct assignments *report = search->report;
+	struct map known = { 0 };
+	bool changed = false;
+
+	if (!report->claim_use_count || !search->in->node_name)
+		return false;
+	for_each(row, table->rows, table->count) {
+		if ((*row)->cdi_name)
+			map_add(&search->arena, &known, (*row)->cdi_name, 0);
+	}
+	for_each(use, report->claim_uses, report->claim_use_count) {
+		for_each(device, use->ours, use->our_count) {
+			/* PodResources does not show the request. */
+			struct allocation draft = {
+				.claim = { .namespace = use->pod_namespace,
+					   .name = use->claim,
+					   .request = "unknown" },
+				.pod_namespace = use->pod_namespace,
+			};
+
+			if (cdi_claim_parse(device->cdi_device, &draft.arena, &draft.cdi_name,
+					    &draft.claim.uid) &&
+			    map_add(&search->arena, &known, draft.cdi_name, 0))
+				changed |= recover_claim(search, table, use, device, &draft);
+			drop_arena(&draft.arena);
+		}
+	}
+	return changed;
+}
+
 bool recover_allocations(const struct recovery *recovery, struct allocations *table,
 			 const struct assignments *report)
 {
 	struct search search = { .in = recovery, .table = table, .report = report };
-	const bool changed = allocations_adopt(
-		table, report, &(const struct adoption){ recognise, assume, &search });
+	bool changed = allocations_adopt(table, report,
+					 &(const struct adoption){ recognise, assume, &search });
 
+	changed |= recover_claims(&search, table);
 	drop_arena(&search.arena);
 	return changed;
 }

@@ -9,8 +9,9 @@ struct recovery {
 	const struct config *config;
 	const struct pools *pools; /* as they were last offered, or as the ledger has them */
 	const struct rundirs *rundirs;
+	const char *node_name; /* or NULL */
 };
 
-/* allocations_adopt, with the evidence that the node has. */
+/* allocations_adopt, with the evidence that the node has, and the same for claims. */
 bool recover_allocations(const struct recovery *recovery, struct allocations *table,
 			 const struct assignments *report);

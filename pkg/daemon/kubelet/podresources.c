@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "pkg/base/clock.h"
+#include "pkg/common/kubelet_claims.h"
 #include "podresources.pb-c.h"
 
 enum {
@@ -38,25 +39,42 @@ static void append(struct waiter **list, struct waiter *waiter)
 	*list = waiter;
 }
 
-static void add_use(struct assignments *assignments, struct assignment holder, const char *claim)
+static struct claim_use *add_use(struct assignments *assignments, struct assignment holder,
+				 const char *claim)
 {
 	struct arena *arena = &assignments->arena;
+	struct claim_use *use =
+		arena_push(arena, assignments->claim_uses, assignments->claim_use_count);
 
-	*arena_push(arena, assignments->claim_uses, assignments->claim_use_count) =
-		(struct claim_use){ arena_strdup(arena, holder.pod_namespace),
-				    arena_strdup(arena, holder.pod_name),
-				    arena_strdup(arena, holder.container),
-				    arena_strdup(arena, claim) };
+	use->pod_namespace = arena_strdup(arena, holder.pod_namespace);
+	use->pod_name = arena_strdup(arena, holder.pod_name);
+	use->container = arena_strdup(arena, holder.container);
+	use->claim = arena_strdup(arena, claim);
+	return use;
+}
+
+/* The kubelet lists the CDI devices of a driver's earlier devices too, and the device's own last.
+ */
+static void add_if_ours(struct arena *arena, const V1__ClaimResource *device, struct claim_use *use)
+{
+	if (str_eq(device->driver_name, DRA_DRIVER) && device->n_cdi_devices)
+		*arena_push(arena, use->ours, use->our_count) = (struct prepared_device){
+			arena_strdup(arena, device->pool_name),
+			arena_strdup(arena, device->device_name),
+			arena_strdup(arena, device->cdi_devices[device->n_cdi_devices - 1]->name),
+		};
 }
 
 static void add_claim(struct assignments *assignments, struct assignment holder,
 		      const V1__DynamicResource *claim)
 {
-	add_use(assignments, holder, claim->claim_name);
+	struct claim_use *use = add_use(assignments, holder, claim->claim_name);
+
 	holder.dynamic = true;
 	for (size_t i = 0; i < claim->n_claim_resources; i++) {
 		holder.resource = claim->claim_resources[i]->driver_name;
 		assignments_add(assignments, &holder, claim->claim_resources[i]->device_name);
+		add_if_ours(&assignments->arena, claim->claim_resources[i], use);
 	}
 }
 

@@ -45,10 +45,12 @@ struct registration {
 	int64_t patience_ms;
 	int64_t unwatched_since_ms;
 	struct trouble unregistered;
+	struct error complaint;
 };
 
 static void complain(struct registration *registration, const struct error *err)
 {
+	registration->complaint = *err;
 	trouble_report(&registration->unregistered, LEVEL_WARNING, "%s is not registered: %s",
 		       registration->plugin.name, err->text);
 }
@@ -276,9 +278,9 @@ bool registration_is_accepted(const struct registration *registration)
 	return registration->accepted;
 }
 
-bool registration_is_refused(const struct registration *registration)
+const char *registration_refusal(const struct registration *registration)
 {
-	return registration->refused;
+	return registration->refused ? registration->complaint.text : NULL;
 }
 
 struct registration *registration_new(struct loop *loop, const char *kubelet_root,

@@ -40,4 +40,4 @@ bool registration_socket_in_place(const struct registration *registration);
 /* For a DRA driver. The first notices that the kubelet is new or the socket gone. */
 void registration_check(struct registration *registration);
 bool registration_is_accepted(const struct registration *registration);
-bool registration_is_refused(const struct registration *registration);
+const char *registration_refusal(const struct registration *registration); /* or NULL */

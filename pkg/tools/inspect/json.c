@@ -127,6 +127,8 @@ static void add_pool(json_t *out, const struct pool *pool)
 	json_put_text(out, "resourceName", pool->config->resource_name);
 	json_put_text(out, "mode", pool_mode_name(pool->config->mode));
 	json_put_text(out, "allocation", allocation_name(pool->config->allocation));
+	if (pool->config->api == POOL_API_DRA)
+		json_put_text(out, "api", pool_api_name(POOL_API_DRA));
 	json_put_text(out, "problem", pool->problem);
 	json_put_flag(out, "retired", pool->retired);
 	new_list(out, "devices");
@@ -209,6 +211,7 @@ static void add_holdings(json_t *root, const struct offline_view *offline)
 		json_put_text(out, "pod", holding_pod(holding, &arena));
 		json_put_text(out, "podUID", holding->pod_uid);
 		json_put_text(out, "container", holding->container);
+		json_put_text(out, "claim", holding->claim);
 		json_put_text(out, "resourceName", holding->resource);
 		json_put_text(out, "deviceID", holding->unit);
 		json_put_text(out, "function", holding->function);

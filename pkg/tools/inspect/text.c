@@ -214,9 +214,10 @@ static void show_pool(const struct pool *pool, struct text *out)
 	struct arena *arena = &table.arena;
 	struct strings members = { 0 }, pinned = { 0 }, reasons = { 0 };
 
-	text_printf(out, "\nPool %s (%s, %s): %zu devices, %zu healthy\n",
+	text_printf(out, "\nPool %s (%s, %s%s): %zu devices, %zu healthy\n",
 		    pool->config->resource_name, pool_mode_name(pool->config->mode),
-		    allocation_name(pool->config->allocation), pool->unit_count,
+		    allocation_name(pool->config->allocation),
+		    pool->config->api == POOL_API_DRA ? ", dra" : "", pool->unit_count,
 		    pool_count_faults(pool, FAULT_NONE));
 	for_each(member, pool->members, pool->member_count) {
 		if (!is_left_out(pool, member))
@@ -285,7 +286,9 @@ static void show_holdings(const struct offline_view *offline, struct text *out)
 		table_row(&table);
 		table_cell(&table, str_or(holding_pod(holding, arena), holding->pod_uid));
 		table_cell(&table, holding->container);
-		table_cell(&table, holding->resource);
+		table_cell(&table, holding->claim ? arena_printf(arena, "%s (claim %s)",
+								 holding->resource, holding->claim)
+						  : holding->resource);
 		table_cell(&table, holding->released ? "(detaching)"
 				   : holding->shared ? "(shared)"
 						     : holding->unit);

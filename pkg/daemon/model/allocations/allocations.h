@@ -18,7 +18,6 @@
 
 #include <stdint.h>
 
-#include "pkg/base/log.h"
 #include "pkg/base/text.h"
 
 /* What a device ID stands for. */
@@ -54,7 +53,7 @@ struct claim_owner {
 	struct strings listed_containers; /* all of the row's pod that it has shown */
 	int64_t shown_ms;                 /* when the claim was last known to be in use */
 	uint64_t described;               /* a hash of what its CDI spec was made from */
-	struct trouble withheld;          /* why it has no CDI spec */
+	const char *withheld;             /* why it has long had no CDI spec, or NULL */
 };
 
 struct allocation {

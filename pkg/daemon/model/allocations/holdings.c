@@ -10,7 +10,7 @@ struct join {
 /* A pod can have the name of an earlier one, so UIDs decide where both sides have one. */
 bool attachment_is_of_pod(const struct attachment_summary *attachment, const struct allocation *row)
 {
-	if (attachment->pod_uid && row->pod_uid && row->checkpointed)
+	if (attachment->pod_uid && row->pod_uid && (row->checkpointed || allocation_is_claim(row)))
 		return str_eq(attachment->pod_uid, row->pod_uid);
 	return row->pod_name && str_eq(attachment->pod_name, row->pod_name) &&
 	       str_eq(attachment->pod_namespace, row->pod_namespace);
@@ -70,6 +70,7 @@ static void add_function(struct join *join, const struct allocation *row,
 		.pod_name = row->pod_name,
 		.pod_uid = row->pod_uid,
 		.container = row->container,
+		.claim = row->claim.name,
 		.resource = row->resource,
 		.unit = function->unit,
 		.function = function->id,

@@ -14,6 +14,7 @@ struct holding {
 	const char *pod_name;
 	const char *pod_uid;
 	const char *container;
+	const char *claim;    /* the name of the DRA claim, in the pod's namespace */
 	const char *resource; /* NULL for a link that the CNI made without any pool */
 	const char *unit;     /* the device ID that stands for the function; NULL in a share */
 	const char *function;
