@@ -62,7 +62,7 @@ link:  # at the top level, or for one rail
   sysctl: {check: Sysctl}
   bridge: {pattern: '[a-z0-9_.-]{1,15}', expected: "a bridge's name of up to 15 characters"}
   interface_type: {pattern: '[a-z0-9][a-z0-9_.-]{0,199}', expected: a type such as doca}
-  trunk: {keys: [trunk], list: 256}
+  trunk: {check: Trunk, list: 256}
 
 trunk:
   id: &vlanId {max: 4095}

@@ -38,6 +38,10 @@
   {{- $problem = "max_tx_rate is below min_tx_rate" -}}
 {{- else if and (eq $mode "shared") (int $link.vlan) -}}
   {{- $problem = "vlan applies to a VF, and a shared pool gives none; name a VLAN link of the host as master" -}}
+{{- else if and (int $link.vlan) $link.trunk -}}
+  {{- $problem = "vlan and trunk exclude each other" -}}
+{{- else if and (ne $mode "sriov") (or $link.bridge $link.trunk $link.interface_type) -}}
+  {{- $problem = printf "bridge, trunk and interface_type apply to a VF's representor, and a %s pool gives no VF" $mode -}}
 {{- else if and $link.mac (eq (lower (toString $link.attach)) "ipvlan") -}}
   {{- $problem = "mac does not apply to ipvlan, whose links have their master's" -}}
 {{- end -}}
@@ -145,6 +149,14 @@
 {{- end -}}
 {{- if or (gt $number 65535) (not (mod $number 32768)) -}}
   a partition key from "0x0001" to "0x7fff"
+{{- end -}}
+{{- end -}}
+
+{{- define "rdma.expectTrunk" -}}
+{{- include "rdma.checkKeys" (append . (list "trunk")) -}}
+{{- $entry := last . -}}
+{{- if or (not $entry) (ne (hasKey $entry "minID") (hasKey $entry "maxID")) (gt (int $entry.minID) (int $entry.maxID)) -}}
+  an id, or a minID and a maxID that is not below it
 {{- end -}}
 {{- end -}}
 

@@ -44,14 +44,14 @@
   {{- fail (printf "%s: its rails and their planes need %d entries, and a network has at most %d" .where (len $config.rails) $limit) -}}
 {{- end -}}
 {{- $_ := merge $config (dict "cniVersion" "0.3.1" "name" .name "type" "rdma-cni") -}}
-{{- if ne (include "rdma.ovsDir" .root) "/var/run/openvswitch" -}}
-  {{- $_ := merge $config (dict "socket_file" (printf "%s/db.sock" (include "rdma.ovsDir" .root))) -}}
-{{- end -}}
 {{- if .multus -}}
   {{- $_ := set $config "resourceName" .pool.resourceName -}}
   {{- $_ := merge $config (dict "units" "all" "capabilities" (dict "CNIDeviceInfoFile" true)) -}}
   {{- with include "rdma.daemonSocket" .root -}}
     {{- $_ := set $config "daemonSocket" . -}}
+  {{- end -}}
+  {{- with include "rdma.ovsSocket" .root -}}
+    {{- $_ := merge $config (dict "socket_file" .) -}}
   {{- end -}}
   {{- /* whereabouts' control loop gives up on a pod that has a network with no such key. */ -}}
   {{- $_ := set $config "ipam" ($config.ipam | default dict) -}}

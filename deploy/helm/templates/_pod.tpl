@@ -30,6 +30,13 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{ dig "openvswitch" "runDir" "/var/run/openvswitch" .Values.AsMap | clean }}
 {{- end -}}
 
+{{/* The CNI's socket_file, or nothing where its default is right. */}}
+{{- define "rdma.ovsSocket" -}}
+{{- if ne (include "rdma.ovsDir" .) "/var/run/openvswitch" -}}
+{{ include "rdma.ovsDir" . }}/db.sock
+{{- end -}}
+{{- end -}}
+
 {{- define "rdma.nodePod" -}}
 hostNetwork: true
 automountServiceAccountToken: false
@@ -68,5 +75,8 @@ securityContext:
 - --join
 {{- with include "rdma.daemonSocket" . }}
 - {{ printf "--daemon-socket=%s" . | quote }}
+{{- end }}
+{{- with include "rdma.ovsSocket" . }}
+- {{ printf "--ovs-socket=%s" . | quote }}
 {{- end }}
 {{- end -}}

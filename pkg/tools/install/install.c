@@ -27,7 +27,7 @@ struct options {
 	struct binaries_request binaries;
 	const char *names;
 	const char *conf_dir;
-	const char *daemon_socket;
+	struct netlist_sockets sockets;
 	bool join;
 	bool watch;
 	bool leave;
@@ -77,7 +77,9 @@ static int parse_options(int argc, char **argv, struct options *out, struct erro
 		{ "join", NULL, "chain rdma-cni last in the cluster's network", .on = &out->join },
 		{ "watch", NULL, "stay, and join again after each rewrite", .on = &out->watch },
 		{ "daemon-socket", "PATH", "the daemonSocket to write when joining",
-		  .text = &out->daemon_socket },
+		  .text = &out->sockets.daemon },
+		{ "ovs-socket", "PATH", "the socket_file to write when joining",
+		  .text = &out->sockets.ovs },
 		{ "leave", NULL, "undo --join", .on = &out->leave },
 		{ "linger", "SECONDS", "wait this long before exiting",
 		  .number = &out->linger_seconds, .max = 86400 },
@@ -124,7 +126,7 @@ static int stay_joined(const struct options *options, struct error *err)
 	for (;;) {
 		struct error problem;
 
-		if (netlist_join(options->conf_dir, options->daemon_socket, &problem) < 0)
+		if (netlist_join(options->conf_dir, &options->sockets, &problem) < 0)
 			trouble_report(&trouble, LEVEL_WARNING, "%s", problem.text);
 		else
 			trouble_end(&trouble, "the cluster's network is joined now");
@@ -147,7 +149,7 @@ static int edit_network_list(const struct options *options, struct error *err)
 	if (options->watch)
 		return stay_joined(options, err);
 
-	int rc = netlist_join(options->conf_dir, options->daemon_socket, err);
+	int rc = netlist_join(options->conf_dir, &options->sockets, err);
 
 	if (rc != -ENOENT)
 		return rc;

@@ -178,8 +178,8 @@ static int write_stand_in(const char *path, const struct network *network, struc
 }
 
 /* Sets *joined to the file that holds our entry. */
-static int join_network(const char *path, const char *daemon_socket, struct arena *arena,
-			const char **joined, struct error *err)
+static int join_network(const char *path, const struct netlist_sockets *sockets,
+			struct arena *arena, const char **joined, struct error *err)
 {
 	scoped(network) struct network network = { 0 };
 
@@ -196,8 +196,10 @@ static int join_network(const char *path, const char *daemon_socket, struct aren
 	if (check_chainable(&network, plugins, err) < 0)
 		return err->code;
 	if (!delegates_to_us(json_array_get(plugins, 0)))
-		json_array_append_new(plugins, json_pack("{ssssss*}", "type", "rdma-cni", "attach",
-							 "pod", "daemonSocket", daemon_socket));
+		json_array_append_new(plugins,
+				      json_pack("{ssssss*ss*}", "type", "rdma-cni", "attach", "pod",
+						"daemonSocket", sockets->daemon, "socket_file",
+						sockets->ovs));
 	if (!network.editable) {
 		*joined = arena_printf(arena, "%.*s%s", (int)(strrchr(path, '.') - path), path,
 				       STAND_IN_SUFFIX);
@@ -246,7 +248,7 @@ static int leave_all_but(const struct strings *paths, const char *kept, struct e
 	return rc;
 }
 
-int netlist_join(const char *conf_dir, const char *daemon_socket, struct error *err)
+int netlist_join(const char *conf_dir, const struct netlist_sockets *sockets, struct error *err)
 {
 	scoped(arena) struct arena arena = { 0 };
 	struct strings paths = { 0 };
@@ -258,7 +260,7 @@ int netlist_join(const char *conf_dir, const char *daemon_socket, struct error *
 		if (!has_suffix(paths.items[i], STAND_IN_SUFFIX))
 			kept = paths.items[i];
 
-	int rc = kept ? join_network(kept, daemon_socket, &arena, &kept, err)
+	int rc = kept ? join_network(kept, sockets, &arena, &kept, err)
 		      : error_set(err, -ENOENT, "%s holds no network yet", conf_dir);
 
 	/*

@@ -202,8 +202,13 @@ def test_leave_does_not_touch_what_was_never_joined(folder, primary):
 
 def test_our_entry_is_last_and_single(folder, primary):
     primary.write_text(json.dumps(PRIMARY | {"plugins": [*JOINED["plugins"], {"type": "istio"}]}))
-    run(f"--conf-dir={folder}", "--join", "--daemon-socket=/state/cni.sock")
-    ours = ENTRY | {"daemonSocket": "/state/cni.sock"}
+    run(
+        f"--conf-dir={folder}",
+        "--join",
+        "--daemon-socket=/state/cni.sock",
+        "--ovs-socket=/ovs/db.sock",
+    )
+    ours = ENTRY | {"daemonSocket": "/state/cni.sock", "socket_file": "/ovs/db.sock"}
     assert read(primary)["plugins"] == [*PRIMARY["plugins"], {"type": "istio"}, ours]
 
 

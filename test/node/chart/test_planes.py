@@ -3,7 +3,7 @@
 import pytest
 
 from chart import WITH_MULTUS, Refused, needs_helm, preset, render
-from chart.values import OWN_IPAM, planar_rail, pool, rail
+from chart.values import JOIN, OWN_IPAM, planar_rail, pool, rail
 
 pytestmark = needs_helm
 
@@ -126,6 +126,12 @@ def test_only_a_group_with_a_bridge_gets_the_folder_of_open_vswitch():
     mounts = {each["name"]: each["mountPath"] for each in bridged["containers"][0]["volumeMounts"]}
     assert mounts["openvswitch"] == "/var/run/openvswitch"
     assert {each["socket_file"] for each in release.networks.values()} == {"/run/ovs/db.sock"}
+
+
+def test_without_multus_the_chained_entry_names_a_moved_socket():
+    pod = render(**JOIN, openvswitch={"runDir": "/run/ovs"}).pod
+    for installer in pod["initContainers"][0], pod["containers"][1]:
+        assert "--ovs-socket=/run/ovs/db.sock" in installer["args"]
 
 
 def test_the_ovs_plugin_is_never_replaced():

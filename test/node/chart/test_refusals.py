@@ -89,6 +89,10 @@ REFUSALS = {
         {"pools": [network({"vlan": 100}, mode="shared", **SUBNET)]},
         "vlan applies to a VF",
     ),
+    "bridge for a macvlan": (
+        {"pools": [network({"bridge": "br0"}, mode="shared", **SUBNET)]},
+        "apply to a VF's representor",
+    ),
     "two tenants in a subnet": (
         {"pools": [pool(multus=[{"name": "m"}, {"name": "n"}], **SUBNET)]} | OWN_IPAM,
         "network default/n: subnet 10.0.0.0/16 overlaps",

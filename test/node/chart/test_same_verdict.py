@@ -178,6 +178,8 @@ def block(prefix, **keys):
 
 SUBNET = {"subnet": "10.1.0.0/16"}
 GOOD_NETWORKS = [
+    {"bridge": "br-0", "interface_type": "doca", "trunk": [{"id": 0}, {"minid": 5, "maxID": 4095}]},
+    {"socket_file": "unix:/run/db.sock", "rails": [{"rail": 1}, {"rail": 1, "plane": 0}]},
     {"MTU": "9000", "vlan": 4094, "VlanQoS": 7, "trust": True, "spoofchk": "OFF", "mac": ""},
     {"pkey": "8015", "max_tx_rate": 2000000, "rdmaQoS": {"tc": 96}, "link_state": None},
     {"vlanQoS": 1, "rails": [{"rail": 1, "vlan": 5, "pkey": 21, "guid": "02:" * 7 + "01"}]},
@@ -193,6 +195,18 @@ GOOD_NETWORKS = [
     ),
 ]
 BAD_NETWORKS = [
+    {"bridge": 16 * "b"},
+    {"interface_type": "a b"},
+    {"socket_file": "db.sock"},
+    {"trunk": {"id": 5}},
+    {"trunk": [{}]},
+    {"trunk": [{"id": 4096}]},
+    {"trunk": [{"minID": 5}]},
+    {"trunk": [{"minID": 5, "maxID": 4}]},
+    {"vlan": 5, "rails": [{"rail": 1, "trunk": [{"id": 6}]}]},
+    {"plane": 0},
+    {"rails": [{"rail": 1, "plane": 4}]},
+    {"rails": 2 * [{"rail": 1, "plane": 0}]},
     {"vlna": 100},
     {"vlan": 5000},
     {"vlan": 1.5},
@@ -257,7 +271,9 @@ def table_in(path, name):
 
 def test_the_chart_knows_the_keys_that_the_cni_knows():
     tables = yaml.safe_load((CHART / "cni-keys.yaml").read_text())
-    assert {name: set(keys) for name, keys in tables.items() if name != "rdmaQoS"} == {
+    assert {
+        name: set(keys) for name, keys in tables.items() if name not in ("rdmaQoS", "trunk")
+    } == {
         "network": table_in("pkg/cni/netconf/network.c", "network_keys"),
         "rail": table_in("pkg/cni/netconf/network.c", "rail_keys"),
         "link": table_in("pkg/cni/netconf/settings.c", "keys"),
