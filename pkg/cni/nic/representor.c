@@ -1,16 +1,8 @@
 #include "pkg/cni/nic/representor.h"
 
-#include <stdio.h>
-#include <string.h>
+#include <limits.h>
 
-#include "pkg/kernel/sysfs/sysfs.h"
-
-/* A function, as its PF's switch knows it. */
-struct switch_port {
-	struct nic pf;
-	const char *kind; /* "vf" or "sf" */
-	int number;
-};
+#include "pkg/kernel/sysfs/netdev.h"
 
 /* A subfunction's folder is inside its PF's. */
 static bool find_parent(const struct nic *nic, struct nic *pf)
@@ -23,58 +15,52 @@ static bool find_parent(const struct nic *nic, struct nic *pf)
 	return parent && nic_find(path_base(parent), nic->arena, pf);
 }
 
-static bool number_port(const struct nic *nic, struct switch_port *port)
+static bool describe(const struct nic *nic, const struct nic *pf, struct represented *out)
 {
-	const bool is_vf = str_eq(nic->bus, "pci");
+	const char *sfnum = arena_printf(nic->arena, "%s/sfnum", nic->path);
 
-	port->kind = is_vf ? "vf" : "sf";
-	port->number =
-		is_vf ? nic_vf_index(nic, &port->pf)
-		      : sysfs_number(AT_FDCWD, arena_printf(nic->arena, "%s/sfnum", nic->path), 10,
-				     -1);
-	return port->number >= 0;
+	*out = (struct represented){ .pf = -1, .is_subfunction = !str_eq(nic->bus, "pci") };
+	out->number =
+		out->is_subfunction ? sysfs_number(AT_FDCWD, sfnum, 10, -1) : nic_vf_index(nic, pf);
+	return out->number >= 0;
 }
 
+/* Empty if it cannot be read. */
 static const char *attribute_of(const char *netdev, const char *name, struct arena *arena)
 {
-	return sysfs_text(AT_FDCWD, arena_printf(arena, "/sys/class/net/%s/%s", netdev, name),
-			  arena);
+	const char *path = arena_printf(arena, "/sys/class/net/%s/%s", netdev, name);
+
+	return str_or(sysfs_text(AT_FDCWD, path, arena), "");
 }
 
-/* "pf0vf3", or "vf3" with some drivers. "c1pf0vf3" is a VF of another host. pf_number may be NULL.
- */
-static bool represents(const char *netdev, const struct switch_port *port, const char *pf_number)
+static bool represents(const char *netdev, const struct represented *wanted, struct arena *arena)
 {
-	const char *name = str_or(attribute_of(netdev, "phys_port_name", port->pf.arena), "");
-	char own[32];
+	struct represented port;
 
-	name = str_or(str_after(name, "c0"), name);
-	if (str_after(name, "pf")) {
-		name = str_after(name, "pf");
-		name = pf_number ? str_after(name, pf_number) : name + strspn(name, "0123456789");
-	}
-	snprintf(own, sizeof(own), "%s%d", port->kind, port->number);
-	return str_eq(name, own);
+	return sysfs_parse_representor(attribute_of(netdev, "phys_port_name", arena), &port) &&
+	       port.is_subfunction == wanted->is_subfunction && port.number == wanted->number &&
+	       (wanted->pf < 0 || port.pf == wanted->pf);
 }
 
 const char *nic_representor(const struct nic *nic)
 {
-	struct switch_port port;
+	struct represented wanted;
+	struct nic pf;
 
-	if (!find_parent(nic, &port.pf))
+	if (!find_parent(nic, &pf))
 		return NULL;
 
 	const struct strings names =
-		sysfs_list(AT_FDCWD, arena_printf(nic->arena, "%s/net", port.pf.path), nic->arena);
+		sysfs_list(AT_FDCWD, arena_printf(nic->arena, "%s/net", pf.path), nic->arena);
 
-	if (names.count < 2 || !number_port(nic, &port))
+	if (names.count < 2 || !describe(nic, &pf, &wanted))
 		return NULL;
 
 	/* Their names usually sort as their functions do, so the search starts where it ends. */
 	for (size_t i = 0; i < names.count; i++) {
-		const char *name = names.items[(i + (size_t)port.number) % names.count];
+		const char *name = names.items[(i + (size_t)wanted.number) % names.count];
 
-		if (represents(name, &port, NULL))
+		if (represents(name, &wanted, nic->arena))
 			return name;
 	}
 	return NULL;
@@ -84,20 +70,26 @@ const char *nic_representor(const struct nic *nic)
 const char *nic_virtual_representor(const struct nic *nic)
 {
 	struct arena *arena = nic->arena;
-	const char *uplink = nic_uplink(nic);
-	const char *switch_id = uplink ? attribute_of(uplink, "phys_switch_id", arena) : NULL;
-	struct switch_port port;
+	struct represented wanted;
+	long long pf_number = 0;
+	struct nic pf;
+	const char *uplink = find_parent(nic, &pf) ? nic_netdev(&pf, 0) : NULL;
 
-	if (!switch_id || !find_parent(nic, &port.pf) || !number_port(nic, &port))
+	if (!uplink || !describe(nic, &pf, &wanted))
 		return NULL;
 
-	const char *uplink_port = str_or(attribute_of(uplink, "phys_port_name", arena), "");
-	const char *pf_number = str_after(uplink_port, "p");
+	const char *switch_id = attribute_of(uplink, "phys_switch_id", arena);
+	const char *digits = str_after(attribute_of(uplink, "phys_port_name", arena), "p");
+
+	if (!*switch_id || !digits || !str_to_long(digits, 10, 0, INT_MAX, &pf_number))
+		return NULL;
+	wanted.pf = (int)pf_number;
+
 	const struct strings names = sysfs_list(AT_FDCWD, "/sys/class/net", arena);
 
 	for_each(name, names.items, names.count) {
-		if (pf_number && str_eq(attribute_of(*name, "phys_switch_id", arena), switch_id) &&
-		    represents(*name, &port, pf_number))
+		if (str_eq(attribute_of(*name, "phys_switch_id", arena), switch_id) &&
+		    represents(*name, &wanted, arena))
 			return *name;
 	}
 	return NULL;

@@ -17,7 +17,7 @@ static json_t *trunks_value(const struct ovs_trunks *trunks)
 	return must(json_pack("[so]", "set", vlans));
 }
 
-json_t *change_insert_port(json_t *operations, const struct ovs_port *port)
+static json_t *insert_port(json_t *operations, const struct ovs_port *port)
 {
 	json_t *interface = must(json_object());
 	json_t *row = must(json_object());
@@ -38,11 +38,11 @@ json_t *change_insert_port(json_t *operations, const struct ovs_port *port)
 }
 
 /* The server drops a port that no bridge refers to, so without the bridge this would do nothing. */
-void change_add_port(json_t *operations, const struct ovs_port *port)
+static void add_port(json_t *operations, const struct ovs_port *port)
 {
 	operation_require(operations, "Bridge", where_named(port->bridge), 0);
 	operation_mutate(operations, "Bridge", where_named(port->bridge), "ports", "insert",
-			 change_insert_port(operations, port));
+			 insert_port(operations, port));
 }
 
 static void remove_port(json_t *operations, const char *uuid)
@@ -123,7 +123,7 @@ int ovs_add_ports(struct ovsdb *db, const struct ovs_ports *ports, struct error 
 	json_t *operations = must(json_pack("[{ssss}]", "op", "assert", "lock", lock));
 
 	for_each(port, ports->items, ports->count)
-		change_add_port(operations, port);
+		add_port(operations, port);
 	if (change_commit(db, operations, &serial, err) < 0)
 		return err->code;
 	return change_await(db, serial, ports, err);

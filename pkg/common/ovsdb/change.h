@@ -17,11 +17,6 @@ int ovs_add_ports(struct ovsdb *db, const struct ovs_ports *ports, struct error 
 int ovs_remove_ports(struct ovsdb *db, const char *owner, const char *holder, const char *name,
 		     struct error *err);
 
-/* The steps of a change. The first adds a port's rows and returns its UUID; the second puts it on
- * its bridge too. */
-json_t *change_insert_port(json_t *operations, const struct ovs_port *port);
-void change_add_port(json_t *operations, const struct ovs_port *port);
-
 /* Takes the operations over and commits them. *serial gets what change_await needs. */
 int change_commit(struct ovsdb *db, json_t *operations, long long *serial, struct error *err);
 

@@ -46,7 +46,6 @@ static struct ovs_port read_port(const char *bridge, const json_t *port, const j
 		.tag = (int)column_int(port, "tag", 0),
 		.owner = arena_strdup(arena, column_map_text(port, "external_ids", OWNER_KEY)),
 		.holder = arena_strdup(arena, column_map_text(port, "external_ids", HOLDER_KEY)),
-		.uuid = arena_strdup(arena, uuid_of(port)),
 		.taken = column_int(interface, "ofport", 0) > 0,
 		.error = arena_strdup(arena, column_text(interface, "error")),
 	};

@@ -32,7 +32,6 @@ struct ovs_port {
 	const char *holder;       /* likewise: the attachment that it was made for */
 
 	/* These are only read. */
-	const char *uuid;  /* the port's */
 	bool taken;        /* ovs-vswitchd has given it a port number */
 	const char *error; /* why ovs-vswitchd has not */
 };

@@ -1,5 +1,6 @@
 #include "pkg/kernel/sysfs/netdev.h"
 
+#include <limits.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <string.h>
@@ -11,6 +12,22 @@ bool sysfs_netdev_is_representor(int netdev)
 
 	sysfs_value(netdev, "phys_port_name", name, sizeof(name));
 	return strstr(name, "pf") || strstr(name, "vf");
+}
+
+/* "pf0vf3", "pf0sf88" or "vf3". Another machine's starts with its controller, as "c1pf0vf3". */
+bool sysfs_parse_representor(const char *port_name, struct represented *out)
+{
+	const char *pf = str_after(port_name, "pf");
+	char *function = (char *)port_name;
+	long long number = 0;
+
+	out->pf = pf ? (int)strtol(pf, &function, 10) : -1;
+	out->is_subfunction = str_after(function, "sf");
+	if ((!out->is_subfunction && !str_after(function, "vf")) ||
+	    !str_to_long(function + 2, 10, 0, INT_MAX, &number))
+		return false;
+	out->number = (int)number;
+	return true;
 }
 
 bool sysfs_netdev_is_child(int netdev)

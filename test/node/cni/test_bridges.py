@@ -7,6 +7,7 @@ import pytest
 import hosts
 import ovs
 from cni import StandInDaemon, fixtures, network, static, switchdev, unit
+from kubelet import peer
 
 runtime, modelled, switch, rail = fixtures.runtime, fixtures.modelled, ovs.switch, switchdev.rail
 
@@ -210,3 +211,17 @@ def test_the_pf_gets_only_the_settings_that_it_takes_in_switchdev_mode(modelled,
     assert '"trust" does not apply in switchdev mode' in adapter.runtime.log
     pod.delete(config)
     assert sorted(adapter.log) == ["mac", "mac", "rate", "rate"]
+
+
+@pytest.mark.skipif(not peer("ovs"), reason="needs ovs-cni's binary in RDMA_PEERS")
+def test_the_real_ovs_plugin_and_we_leave_each_others_ports_alone(runtime, rail):
+    (runtime.bin / "ovs").symlink_to(peer("ovs"))
+    pod, theirs = runtime.pod(), network(type="ovs", bridge="br0")
+    pod.add(rail.network())
+    pod.add(theirs, ifname="net2")
+    pod.delete(rail.network())
+    [port] = rail.ports().values()
+    assert port["external_ids"]["owner"] == "ovs-cni.network.kubevirt.io"
+    pod.add(rail.network())
+    pod.delete(theirs, ifname="net2")
+    assert list(rail.ports()) == rail.representors[:1]

@@ -1,5 +1,6 @@
 /* What devlink says of each PF, and the state of its VFs' representors. */
 #include "pkg/daemon/host/inventory/internal.h"
+#include "pkg/kernel/sysfs/netdev.h"
 
 #include <limits.h>
 #include <string.h>
@@ -31,15 +32,11 @@ static void read_eswitch(struct scan *scan, struct devlink *devlink, struct func
 	}
 }
 
-/* From "pf0vf3" or "vf3"; else -1. A DPU's "c1pf0vf3" stands for a VF of another machine. */
 static int represented_vf(const char *port_name)
 {
-	const char *digits = strstr(port_name, "vf");
-	long long number = -1;
+	struct represented port;
 
-	if (*port_name == 'c' || !digits || !str_to_long(digits + 2, 10, 0, INT_MAX, &number))
-		return -1;
-	return (int)number;
+	return sysfs_parse_representor(port_name, &port) && !port.is_subfunction ? port.number : -1;
 }
 
 static void read_representors(struct scan *scan, const struct links *links,
