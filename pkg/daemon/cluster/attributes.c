@@ -6,7 +6,6 @@
 
 enum attribute {
 	ATTRIBUTE_RAIL,
-	ATTRIBUTE_PLANE,
 	ATTRIBUTE_PLANE_COUNT,
 	ATTRIBUTE_LINK_TYPE,
 	ATTRIBUTE_RATE,
@@ -29,7 +28,6 @@ enum attribute {
 
 static const char *const names[ATTRIBUTE_COUNT] = {
 	[ATTRIBUTE_RAIL] = "rail",
-	[ATTRIBUTE_PLANE] = "plane",
 	[ATTRIBUTE_PLANE_COUNT] = "planeCount",
 	[ATTRIBUTE_LINK_TYPE] = "linkType",
 	[ATTRIBUTE_RATE] = "rateGbps",
@@ -88,8 +86,6 @@ static void describe_rail(const struct member *member, struct value *values)
 
 	values[ATTRIBUTE_RAIL] = text_value(rail->name);
 	values[ATTRIBUTE_PLANE_COUNT] = int_value((int)rail->plane_count);
-	if (plane_is_told(member->plane))
-		values[ATTRIBUTE_PLANE] = int_value(member->plane->number);
 	if (member->plane->rate_mbps)
 		values[ATTRIBUTE_RATE] = int_value(member->plane->rate_mbps / 1000);
 	if (rail->gpu_count == 1)

@@ -54,7 +54,7 @@ void slice_set_compare(struct slice_set *set, const json_t *watched)
 		const json_t *seen = json_object_get(watched, slice->name);
 
 		if (str_eq(slice->version, api_metadata(seen, "resourceVersion")))
-			slice->trusts_watch = slice->is_known;
+			slice->trusts_watch |= slice->is_known;
 		else
 			slice->is_known = false;
 	}
