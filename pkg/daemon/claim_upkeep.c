@@ -132,6 +132,23 @@ static void keep_described(struct pass *pass, struct allocation *row)
 		    row->claim.name, why.text);
 }
 
+/* A claim that was made beforehand keeps its UID when it is allocated again, maybe elsewhere. */
+static bool is_in_use_here(const struct daemon *daemon, const json_t *object, const char *uid)
+{
+	scoped(arena) struct arena arena = { 0 };
+	struct resource_claim claim;
+	struct error ignored;
+
+	if (!resource_claim_is_in_use(object, uid) ||
+	    resource_claim_read(object, uid, &arena, &claim, &ignored) < 0)
+		return false;
+	for_each(device, claim.devices, claim.device_count) {
+		if (claim_row_with(daemon, uid, device))
+			return true;
+	}
+	return false;
+}
+
 static void on_doubted_claim(void *context, const struct api_reply *reply)
 {
 	struct daemon *daemon = context;
@@ -142,7 +159,7 @@ static void on_doubted_claim(void *context, const struct api_reply *reply)
 	timer_reset(&daemon->claim_upkeep->timer, 0);
 	if (!rows.count || rows.items[0]->listed || daemon->allocations.list_error.code ||
 	    (reply->err.code ? reply->err.code != -ENOENT
-			     : resource_claim_is_in_use(reply->body, uid)))
+			     : is_in_use_here(daemon, reply->body, uid)))
 		return;
 	log_warning("claim %s/%s has no pod any more, but was never unprepared; releasing it",
 		    rows.items[0]->claim.namespace, rows.items[0]->claim.name);

@@ -26,6 +26,7 @@ class ControlPlane(Protocol):
     def schedule(self, pod: Pod) -> None: ...
     def remove(self, pod: Pod) -> None: ...
     def wipe_slices(self) -> None: ...
+    def offered(self) -> dict[str, list[tuple[str, str]]]: ...
 
 
 @dataclass(frozen=True)
@@ -217,8 +218,10 @@ class DraManager:
                 return []
             devices = [
                 {"driver_name": driver, "pool_name": device.pool, "device_name": device.name}
+                # The kubelet gives a device the CDI names of its driver's earlier ones too.
+                | {"cdi_devices": [{"name": n} for d in each[:count] for n in d.cdi_names]}
                 for driver, each in entry.devices.items()
-                for device in list(each)
+                for count, device in enumerate(list(each), 1)
             ]
             names = {"claim_name": claim.name, "claim_namespace": claim.namespace}
             listed.append(names | {"claim_resources": devices})

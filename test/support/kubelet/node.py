@@ -6,7 +6,7 @@ import os
 import select
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -120,8 +120,11 @@ class Node:
 
         wait_until(ready, "/readyz")
         for labels, registered in self.daemon.samples("rdma_pool_registered"):
-            if registered:
+            if registered and labels["resource"] not in self._dra_pools():
                 self.kubelet.wait_for(labels["resource"])
+
+    def _dra_pools(self) -> Collection[str]:
+        return self.kubelet.cluster.offered() if self.kubelet.cluster else ()
 
     def wait_until_withdrawn(self, name: str) -> None:
         """Waits until nothing of the resource is allocatable, whether or not it is registered."""
