@@ -51,6 +51,15 @@ bool map_add(struct arena *arena, struct map *map, const char *key, size_t value
 	return true;
 }
 
+struct map map_of_strings(struct arena *arena, const struct strings *list)
+{
+	struct map map = { 0 };
+
+	for (size_t i = 0; i < list->count; i++)
+		map_add(arena, &map, list->items[i], i);
+	return map;
+}
+
 size_t *map_find(const struct map *map, const char *key)
 {
 	struct map_slot *slot = map->count && key ? slot_for(map, key) : NULL;

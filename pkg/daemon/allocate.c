@@ -91,6 +91,13 @@ int allocate_check_ready(const struct daemon *daemon, const struct pool *pool,
 	return 0;
 }
 
+/* Held slots are the last to be given a fault. Nothing else in a view depends on an unbound one. */
+static bool moves_faults(const struct pool *pool, const struct allocation *row)
+{
+	return row && row->kind == UNIT_SLOT &&
+	       pool_count_faults(pool, FAULT_NONE) < pool->unit_count;
+}
+
 static int allocate_one(struct daemon *daemon, const char *resource, const struct strings *ids,
 			struct container_edits *out, struct error *err)
 {
@@ -105,7 +112,7 @@ static int allocate_one(struct daemon *daemon, const char *resource, const struc
 
 	if (vacated)
 		container_collect_specs(&daemon->view->pools, &daemon->allocations);
-	if (vacated || (row && row->kind == UNIT_SLOT))
+	if (vacated || moves_faults(pool, row))
 		publish_update(daemon);
 	if (!row)
 		return err->code;

@@ -1,16 +1,7 @@
 #include "pkg/daemon/container/collect.h"
 
+#include "pkg/base/map.h"
 #include "pkg/daemon/container/cdi.h"
-
-static bool is_held(const char *resource, const char *id, const struct held_ids *held,
-		    size_t held_count)
-{
-	for_each(entry, held, held_count) {
-		if (str_eq(entry->resource, resource) && strings_have(&entry->ids, id))
-			return true;
-	}
-	return false;
-}
 
 static void collect_device_info(const struct pool *pool, const struct held_ids *held,
 				size_t held_count)
@@ -18,9 +9,14 @@ static void collect_device_info(const struct pool *pool, const struct held_ids *
 	scoped(arena) struct arena arena = { 0 };
 	const char *resource = pool->config->resource_name;
 	const struct strings ids = pciinfo_published_ids(resource, &arena);
+	struct map kept = { 0 };
 
+	for_each(entry, held, ids.count ? held_count : 0) {
+		for (size_t i = 0; str_eq(entry->resource, resource) && i < entry->ids.count; i++)
+			map_add(&arena, &kept, entry->ids.items[i], 0);
+	}
 	for_each(id, ids.items, ids.count) {
-		if (!is_held(resource, *id, held, held_count))
+		if (!map_find(&kept, *id))
 			pciinfo_withdraw(resource, *id);
 	}
 }

@@ -228,9 +228,36 @@ const struct allocation *allocations_holder(const struct allocations *table,
 	return released;
 }
 
+struct holders allocations_holders(const struct allocations *table, struct arena *arena)
+{
+	struct holders holders = { .table = table };
+
+	for (size_t i = 0; i < table->count; i++) {
+		const struct allocation *row = table->rows[i];
+
+		for (size_t f = 0; allocation_is_exclusive(row) && f < row->function_count; f++) {
+			if (map_add(arena, &holders.positions, row->functions[f].id, i))
+				continue;
+
+			size_t *earlier = map_find(&holders.positions, row->functions[f].id);
+
+			if (allocation_is_released(table->rows[*earlier]))
+				*earlier = i;
+		}
+	}
+	return holders;
+}
+
+const struct allocation *holders_find(const struct holders *holders, const char *function_id)
+{
+	const size_t *position = map_find(&holders->positions, function_id);
+
+	return position ? holders->table->rows[*position] : NULL;
+}
+
 bool allocations_may_hold(const struct allocations *table, const char *function_id)
 {
-	if (!table->complete || strings_have(&table->attached, function_id))
+	if (!table->complete || map_find(&table->attached, function_id))
 		return true;
 	for (size_t i = 0; i < table->count; i++) {
 		const struct allocation *row = table->rows[i];

@@ -18,7 +18,7 @@
 
 #include <stdint.h>
 
-#include "pkg/base/text.h"
+#include "pkg/base/map.h"
 
 /* What a device ID stands for. */
 enum unit_kind {
@@ -103,7 +103,7 @@ struct allocations {
 
 	/* The functions that were in pods when the CNI's journal was last read. */
 	struct arena attached_arena;
-	struct strings attached;
+	struct map attached;
 	bool has_strays; /* some of them were in no row */
 };
 
@@ -134,6 +134,15 @@ struct allocation *allocations_find_exact(const struct allocations *table, const
 /* A row that has the function for itself, and of several one that is not released. Or NULL. */
 const struct allocation *allocations_holder(const struct allocations *table,
 					    const char *function_id);
+
+/* The same for many functions. It is true until the table changes. */
+struct holders {
+	const struct allocations *table;
+	struct map positions; /* of rows, by function */
+};
+
+struct holders allocations_holders(const struct allocations *table, struct arena *arena);
+const struct allocation *holders_find(const struct holders *holders, const char *function_id);
 
 /* False only if the function is known to be in no pod's hands. */
 bool allocations_may_hold(const struct allocations *table, const char *function_id);

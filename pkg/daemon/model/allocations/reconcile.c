@@ -152,18 +152,20 @@ static bool is_still_out(const struct allocations *table, const struct allocatio
 static bool note_attached(struct allocations *table, const struct strings *attached)
 {
 	scoped(arena) struct arena before = table->attached_arena;
-	const struct strings known = table->attached;
-	bool changed = attached->count != known.count;
+	const struct map known = table->attached;
+	const struct holders holders = allocations_holders(table, &before);
+	bool changed = false;
 
 	table->attached_arena = (struct arena){ 0 };
-	table->attached = strings_copy(&table->attached_arena, attached);
+	table->attached = (struct map){ 0 };
 	table->has_strays = false;
-	for (size_t i = 0; i < attached->count; i++) {
-		changed = changed || !str_eq(attached->items[i], known.items[i]);
-		table->has_strays =
-			table->has_strays || !allocations_holder(table, attached->items[i]);
+	for_each(id, attached->items, attached->count) {
+		map_add(&table->attached_arena, &table->attached,
+			arena_strdup(&table->attached_arena, *id), 0);
+		changed |= !map_find(&known, *id);
+		table->has_strays |= !holders_find(&holders, *id);
 	}
-	return changed;
+	return changed || table->attached.count != known.count;
 }
 
 bool allocations_detach(struct allocations *table, const struct strings *attached,

@@ -47,7 +47,7 @@ static enum fault vf_fault(const struct draft *draft, const struct function *fun
 		fault = FAULT_VF_PORT_DOWN;
 
 	/* The CNI may be changing just these things, on the way into a pod or out of it. */
-	return fault != FAULT_NONE && strings_have(&draft->in->allocations->attached, function->id)
+	return fault != FAULT_NONE && map_find(&draft->in->allocations->attached, function->id)
 		       ? FAULT_NONE
 		       : fault;
 }

@@ -16,11 +16,21 @@ struct pin {
 	bool displaced; /* false for a bound slot that the config agrees with */
 };
 
+/* What is looked up for each ID of a resource. A full node has thousands of bound slots. */
+struct survey {
+	const char *resource;
+	struct map
+		speakers; /* by ID: the position of the newest row that knows what it stands for */
+	struct map members; /* of its pool now */
+};
+
 struct pins {
 	struct arena arena;
 	struct pin *items;
 	size_t count;
 	const struct pin **of_function; /* by place in the inventory: the pin that displaces it */
+	struct survey *surveys;         /* one for each resource that a row needed it for */
+	size_t survey_count;
 };
 
 static void drop_pins(struct pins *pins)
@@ -48,18 +58,33 @@ static bool means_the_same(const struct unit *unit, const struct allocation *row
 	return unit->kind == row->kind && held == unit->member_count;
 }
 
-/* Of rows that overlap, the newest that knows what the ID stands for speaks for it. */
-static bool speaks_for(const struct allocations *table, const struct allocation *row,
-		       const char *id)
+static const struct survey *survey_of(const struct draft *draft, const char *resource,
+				      struct pins *pins)
 {
-	for (size_t i = table->count; table->rows[--i] != row;) {
-		const struct allocation *newer = table->rows[i];
+	const struct allocations *table = draft->in->allocations;
+	const struct pool *pool = pools_find(draft->out, resource);
 
-		if (str_eq(newer->resource, row->resource) && allocation_has_id(newer, id) &&
-		    allocation_function_of(newer, id))
-			return false;
+	for_each(known, pins->surveys, pins->survey_count) {
+		if (str_eq(known->resource, resource))
+			return known;
 	}
-	return true;
+
+	struct survey *survey = arena_push(&pins->arena, pins->surveys, pins->survey_count);
+
+	survey->resource = resource;
+	for (size_t i = table->count; i--;) {
+		const struct allocation *row = table->rows[i];
+
+		if (!str_eq(row->resource, resource))
+			continue;
+		for_each(id, row->ids.items, row->ids.count) {
+			if (allocation_function_of(row, *id))
+				map_add(&pins->arena, &survey->speakers, *id, i);
+		}
+	}
+	for (size_t i = 0; pool && i < pool->member_count; i++)
+		map_add(&pins->arena, &survey->members, pool->members[i].id, i);
+	return survey;
 }
 
 static bool is_wanted(const struct draft *draft, const struct allocation *row, const char *id)
@@ -86,10 +111,10 @@ static bool takes_slots(const struct pool *pool)
 	return pool && pool_is_exclusive(pool) && pool_binds_late(pool);
 }
 
-static bool has_all_of(const struct pool *pool, const struct allocation *row, const char *id)
+static bool has_all_of(const struct survey *survey, const struct allocation *row, const char *id)
 {
 	for_each(held, row->functions, row->function_count) {
-		if (stands_for(held, id) && !pool_member(pool, held->id))
+		if (stands_for(held, id) && !map_find(&survey->members, held->id))
 			return false;
 	}
 	return true;
@@ -105,12 +130,17 @@ static void find_pins(const struct draft *draft, const struct allocation *row, s
 		const struct unit *unit = now ? pool_unit(now, *id) : NULL;
 
 		if (!function || (unit && means_the_same(unit, row)) ||
-		    (foreign && !is_wanted(draft, row, *id)) ||
-		    !speaks_for(draft->in->allocations, row, *id))
+		    (foreign && !is_wanted(draft, row, *id)))
+			continue;
+
+		const struct survey *survey = survey_of(draft, row->resource, pins);
+
+		/* Of rows that overlap, only one speaks for an ID. */
+		if (draft->in->allocations->rows[*map_find(&survey->speakers, *id)] != row)
 			continue;
 
 		bool agreed =
-			row->kind == UNIT_SLOT && takes_slots(now) && has_all_of(now, row, *id);
+			row->kind == UNIT_SLOT && takes_slots(now) && has_all_of(survey, row, *id);
 
 		*arena_push(&pins->arena, pins->items, pins->count) =
 			(struct pin){ row, *id, !agreed };

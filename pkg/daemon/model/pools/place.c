@@ -85,19 +85,19 @@ static bool is_same_pods_claim(const struct allocation *row, const struct alloca
 	       str_eq(row->pod_uid, other->pod_uid);
 }
 
-static bool is_taken(const struct allocations *table, const struct member *first)
+static bool is_taken(const struct holders *holders, const struct member *first)
 {
 	for_each(member, first, strand_size(first)) {
-		if (allocations_holder(table, member->id) ||
-		    strings_have(&table->attached, member->id))
+		if (holders_find(holders, member->id) ||
+		    map_find(&holders->table->attached, member->id))
 			return true;
 	}
 	return false;
 }
 
-static void note_if_mine(struct placing *placing, struct lane *lane, const struct member *member)
+static void note_if_mine(struct placing *placing, struct lane *lane, const struct member *member,
+			 const struct allocation *holder)
 {
-	const struct allocation *holder = allocations_holder(placing->job->allocations, member->id);
 	const struct held_function *held = allocation_function(placing->row, member->id);
 	const bool is_rows = held;
 
@@ -118,6 +118,8 @@ static void survey(struct placing *placing)
 {
 	const struct gpu_set *gpus = &placing->job->gpus;
 	const struct pool *pool = placing->job->pool;
+	const struct holders holders =
+		allocations_holders(placing->job->allocations, placing->arena);
 
 	for_each(gpu, gpus->items, gpus->count)
 		arena_push(placing->arena, placing->needs, placing->need_count)->gpu = *gpu;
@@ -127,9 +129,9 @@ static void survey(struct placing *placing)
 
 		struct lane *lane = lane_of(placing, member);
 
-		if (pool_is_exclusive(pool) && is_taken(placing->job->allocations, member)) {
+		if (pool_is_exclusive(pool) && is_taken(&holders, member)) {
 			lane->taken++;
-			note_if_mine(placing, lane, member);
+			note_if_mine(placing, lane, member, holders_find(&holders, member->id));
 		} else if (!strand_culprit(member)) {
 			*arena_push(placing->arena, lane->free, lane->free_count) = member;
 		}

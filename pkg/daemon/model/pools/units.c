@@ -1,6 +1,8 @@
 /* From members to device IDs: single functions, shared slots, bundles and late-bound slots. */
 #include "pkg/daemon/model/pools/steps.h"
 
+#include <stdio.h>
+
 /* A rail's strands are next to each other. */
 struct run {
 	struct member *members;
@@ -177,17 +179,30 @@ void form_units(struct draft *draft, struct pool *pool)
 	}
 }
 
-static bool has_unit(const struct pool *pool, size_t among, const char *id)
+/* The IDs of a pool's units, while its slots are being added. */
+struct slot_names {
+	struct arena arena;
+	struct map taken;
+};
+
+static void drop_slot_names(struct slot_names *names)
 {
-	for (size_t i = 0; i < among; i++) {
-		if (str_eq(pool->units[i].id, id))
-			return true;
-	}
-	return false;
+	drop_arena(&names->arena);
+}
+
+static void add_slot(struct draft *draft, struct pool *pool, struct slot_names *names,
+		     const char *id)
+{
+	if (map_find(&names->taken, id))
+		return;
+	id = arena_strdup(draft->arena, id);
+	map_add(&names->arena, &names->taken, id, 0);
+	add_unit(draft, pool, UNIT_SLOT, id, NULL, 0);
 }
 
 /* Faults go to the last slots, so the slots that admitted pods hold are added first. */
-static void add_reserved_slots(struct draft *draft, struct pool *pool, size_t total)
+static void add_reserved_slots(struct draft *draft, struct pool *pool, struct slot_names *names,
+			       size_t total)
 {
 	const struct allocations *table = draft->in->allocations;
 
@@ -196,21 +211,15 @@ static void add_reserved_slots(struct draft *draft, struct pool *pool, size_t to
 
 		if (row->kind != UNIT_SLOT || !str_eq(row->resource, pool->config->resource_name))
 			continue;
-		for (size_t s = 0; s < row->ids.count && pool->unit_count < total; s++) {
-			const char *slot = row->ids.items[s];
-
-			if (!has_unit(pool, pool->unit_count, slot))
-				add_unit(draft, pool, UNIT_SLOT, arena_strdup(draft->arena, slot),
-					 NULL, 0);
-		}
+		for (size_t s = 0; s < row->ids.count && pool->unit_count < total; s++)
+			add_slot(draft, pool, names, row->ids.items[s]);
 	}
 }
 
-static bool strand_is_held(const struct draft *draft, const struct member *first)
+static bool strand_is_held(const struct holders *holders, const struct member *first)
 {
 	for_each(member, first, strand_size(first)) {
-		const struct allocation *holder =
-			allocations_holder(draft->in->allocations, member->id);
+		const struct allocation *holder = holders_find(holders, member->id);
 
 		if (holder && !allocation_is_released(holder))
 			return true;
@@ -221,24 +230,25 @@ static bool strand_is_held(const struct draft *draft, const struct member *first
 void form_slots(struct draft *draft, struct pool *pool)
 {
 	scoped(mem) const struct member **spare = xcalloc(pool->member_count, sizeof(*spare));
+	scoped(slot_names) struct slot_names names = { 0 };
+	const struct holders holders = allocations_holders(draft->in->allocations, &names.arena);
 	size_t spare_count = 0, bound = pool->unit_count;
 
 	for (int healthy = 1; healthy >= 0; healthy--) {
 		for_each(member, pool->members, pool->member_count) {
 			if (member_leads(member) && (strand_culprit(member) == NULL) == healthy &&
-			    !strand_is_held(draft, member))
+			    !strand_is_held(&holders, member))
 				spare[spare_count++] = healthy ? member : strand_culprit(member);
 		}
 	}
-	add_reserved_slots(draft, pool, bound + spare_count);
-
-	size_t named = pool->unit_count;
-
+	for_each(unit, pool->units, bound)
+		map_add(&names.arena, &names.taken, unit->id, 0);
+	add_reserved_slots(draft, pool, &names, bound + spare_count);
 	for (size_t number = 0; pool->unit_count < bound + spare_count; number++) {
-		const char *id = arena_printf(draft->arena, SLOT_ID_PREFIX "%zu", number);
+		char id[32];
 
-		if (!has_unit(pool, named, id))
-			add_unit(draft, pool, UNIT_SLOT, id, NULL, 0);
+		snprintf(id, sizeof(id), SLOT_ID_PREFIX "%zu", number);
+		add_slot(draft, pool, &names, id);
 	}
 	for (size_t i = 0; i < spare_count; i++)
 		take_fault(&pool->units[bound + i], spare[i]);
