@@ -14,6 +14,9 @@
 #define NAMED(name) "{'pools':[{'mode':'sriov','resourceName':'" name "'}]}"
 #define RAIL(name, keys) "{'name':'" name "','selectors':{'pfNames':['p" name "']}" keys "}"
 
+#define PLANE(pf) "{'selectors':{'pfNames':['" pf "']}}"
+#define PLANAR(keys) "{'rails':[{'name':'a','planes':[" PLANE("x") "," PLANE("y") "]" keys "}]}"
+
 static char *requote(const char *text)
 {
 	char *copy = xstrdup(text);
@@ -195,6 +198,59 @@ static void our_format_refuses_mistakes_by_name(void **state)
 		{ "{'rails':[" RAIL(
 			  "a", "") "],'pools':[{'resourceName':'r','mode':'sriov','rails':[1]}]}",
 		  "pools[0]: key 'rails': unknown rail '1'; the listed rails are a" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		assert_refused(cases[i][0], cases[i][1]);
+}
+
+static void each_plane_gets_its_vfs_and_its_bridge(void **state)
+{
+	scoped(config) struct config *software =
+		parse(PLANAR(",'numVfs':3,'eswitch':'switchdev','devlinkParams':{'a':1},"
+			     "'bridge':{'name':'thirteen-byte','datapathType':'netdev'}"),
+		      NULL);
+	scoped(config) struct config *hardware =
+		parse(PLANAR(",'numVfs':3,'multiplane':'hardware','bridge':{'name':'br'}"), NULL);
+	const struct plane_config *soft = software->rails->planes, *hard = hardware->rails->planes;
+
+	(void)state;
+	assert_int_equal(software->rails->eswitch, ESWITCH_TO_SWITCHDEV);
+	assert_int_equal(json_int_at(software->rails->devlink_params, "a", 0), 1);
+	assert_string_equal(soft[1].selectors.items->pf_names.items->pf, "y");
+	assert_string_equal(soft[1].bridge.name, "thirteen-bytep1");
+	assert_string_equal(soft[1].bridge.datapath_type, "netdev");
+	assert_true(soft[1].num_vfs == 3 && hard[0].num_vfs == 3 && hard[1].num_vfs == 0);
+	assert_string_equal(hard[0].bridge.name, "br");
+	assert_null(hard[1].bridge.name);
+}
+
+static void mistakes_in_planes_and_switching_are_named(void **state)
+{
+	static const char *const cases[][2] = {
+		{ PLANAR(",'selectors':{'pfNames':['z']}"), "has both 'selectors' and 'planes'" },
+		{ "{'rails':[{'name':'a','planes':[]}]}", "rail 'a' needs 'selectors'" },
+		{ "{'rails':[{'name':'a','planes':[" PLANE("x") ",{}]}]}",
+		  "rails[0].planes[1]: rail 'a' needs 'selectors'" },
+		{ "{'rails':[{'name':'a','planes':[{'mtu':9000}]}]}", "planes[0]: " },
+		{ "{'rails':[{'name':'a','planes':['x']}]}", "key 'planes': expected objects" },
+		{ "{'rails':[{'name':'a','planes':[" PLANE("x#1") "]}]}", "takes whole PFs" },
+		{ PLANAR(",'multiplane':'hwplb'"), "'hwplb' is not software or hardware" },
+		{ PLANAR(",'eswitch':'on'"), "'on' is not legacy or switchdev" },
+		{ PLANAR(",'devlinkParams':['a']"), "key 'devlinkParams': expected an object" },
+		{ PLANAR(",'devlinkParams':{'a b':1}"), "'a b' is not a parameter" },
+		{ PLANAR(",'devlinkParams':{'a':-1}"), "key 'devlinkParams': key 'a': expected" },
+		{ PLANAR(",'bridge':'br'"), "key 'bridge': expected an object" },
+		{ PLANAR(",'bridge':{}"), "rails[0].bridge: key 'name': expected" },
+		{ PLANAR(",'bridge':{'name':'a/b'}"), "'a/b' is not a bridge" },
+		{ PLANAR(",'bridge':{'name':'br-xplane'}"), "belongs to NVIDIA" },
+		{ PLANAR(",'bridge':{'name':'fourteen-bytes'}"), "'fourteen-bytesp0', would be" },
+		{ PLANAR(",'bridge':{'name':'b','interfaceType':'a b'}"), "'a b' is not a type" },
+		{ PLANAR(",'eswitch':'legacy','bridge':{'name':'b'}"), "use 'switchdev'" },
+		{ PLANAR(",'bridge':{'name':'b'}},{'name':'b','selectors':{'pfNames':['z']},"
+			 "'bridge':{'name':'bp1'}"),
+		  "rails[1].bridge: key 'name': rail 'a' has the bridge 'bp1' already" },
 	};
 
 	(void)state;
@@ -496,6 +552,11 @@ static void limits_are_exact(void **state)
 		  { "{'resourceList':[", "{'selectors':{},'resourceName':'r", "'}", "]}" } },
 		{ CONFIG_MAX_RAILS,
 		  { "{'rails':[", "{'selectors':{'drivers':'d'},'name':", "}", "]}" } },
+		{ CONFIG_MAX_PLANES,
+		  { "{'rails':[{'name':1,'planes':[", "{'selectors':{'vendors':", "}}", "]}]}" } },
+		{ CONFIG_MAX_DEVLINK_PARAMS,
+		  { "{'rails':[{'name':1,'selectors':{'drivers':'d'},'devlinkParams':{", "'p",
+		    "':1", "}}]}" } },
 		{ CONFIG_MAX_RAIL_GPUS,
 		  { "{'rails':[{'name':1,'selectors':{'drivers':'d'},'gpus':[", "'", ":00.0'",
 		    "]}]}" } },
@@ -538,6 +599,8 @@ int main(void)
 		cmocka_unit_test(no_file_and_no_pools_give_the_defaults),
 		cmocka_unit_test(our_format_fills_the_model),
 		cmocka_unit_test(our_format_refuses_mistakes_by_name),
+		cmocka_unit_test(each_plane_gets_its_vfs_and_its_bridge),
+		cmocka_unit_test(mistakes_in_planes_and_switching_are_named),
 		cmocka_unit_test(the_files_networks_are_those_of_the_default_vfs),
 		cmocka_unit_test(the_keys_for_holders_and_resizing_fill_the_model),
 		cmocka_unit_test(memlock_is_read_as_people_write_it),

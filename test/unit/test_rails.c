@@ -185,8 +185,8 @@ static void a_rail_that_comes_late_renames_no_other(void **state)
 
 	struct rails rails = look(&machine);
 
-	assert_string_equal(rails_find(&rails, "2")->pf_address, address(&machine, 2, 2));
-	assert_string_equal(rails_find(&rails, "4")->pf_address, address(&machine, 1, 2));
+	assert_string_equal(rails_find(&rails, "2")->planes->pf_address, address(&machine, 2, 2));
+	assert_string_equal(rails_find(&rails, "4")->planes->pf_address, address(&machine, 1, 2));
 }
 
 int main(void)

@@ -114,7 +114,10 @@ static inline void world_report(struct world *world, const struct inventory *inv
 {
 	scoped(arena) struct arena arena = { 0 };
 	const struct rundirs none = { .root = "/nonexistent" };
-	const struct recovery recovery = { inventory, shared_config(world->config), pools, &none };
+	const struct recovery recovery = { .inventory = inventory,
+					   .config = shared_config(world->config),
+					   .pools = pools,
+					   .rundirs = &none };
 	const struct strings away = functions_away(inventory, &arena);
 
 	world->assignments.asked_ms = world->now_ms + 1;

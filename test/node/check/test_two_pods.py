@@ -216,3 +216,33 @@ def test_the_other_pods_text_cannot_forge_a_line(bench):
         report = Report(listening)
     assert "cannot use x: ?PASSED?[2J??\n" in report.text
     assert report.status == 1
+
+
+def as_planes(pod, *places):
+    for device, (rail, plane) in zip(pod.devices, places, strict=True):
+        device |= {"rail": rail, "plane": plane}
+
+
+def test_like_planes_are_paired_whatever_their_order(bench):
+    for pod in bench.pod(), (last := bench.pod()):
+        as_planes(pod, ("a", 0), ("a", 1), ("a", 2))
+    last.devices.reverse()
+    for report in bench.meet():
+        subjects = [check["subject"] for check in report.all("peer-transfer", "ok")]
+        places = sorted(subject.partition(" ")[2] for subject in subjects)
+        assert (report.status, places) == (0, [f"(rail a plane {plane})" for plane in range(3)])
+
+
+def test_different_planes_are_not_tried_against_each_other(bench):
+    as_planes(bench.pod(rails=[1]), ("a", 0))
+    as_planes(bench.pod(rails=[1]), ("a", 1))
+    for report in bench.meet():
+        lone = sorted(check["subject"][:14] for check in report.all("rails", "fail"))
+        assert (lone, report.all("peer-transfer")) == (["rail a plane 0", "rail a plane 1"], [])
+
+
+def test_a_pod_that_names_no_planes_is_paired_in_order(bench):
+    as_planes(bench.pod(rails=[1, 2]), ("a", 0), ("a", 1))
+    for device in bench.pod(rails=[1, 2]).devices:
+        device["rail"] = "a"
+    assert [len(report.all("peer-transfer", "ok")) for report in bench.meet()] == [2, 2]

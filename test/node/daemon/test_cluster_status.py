@@ -331,3 +331,48 @@ def test_a_bond_shows_both_switches_and_keeps_them_while_the_driver_is_away(node
     shown.wait(switches, ["left again", "right again"])
     shown.wait(shown.labels, labels)
     assert shown.writes().count(("patch", "nodes/status")) == before + 2
+
+
+def test_lost_planes_show_as_degraded_and_each_plane_has_its_leaf(node, shown):
+    host = node.build(hosts.plane_host, rails=2, vfs=1, links=True)
+    rails = host.rail_list()
+    rails[1]["multiplane"] = "hardware"
+    kubelet = start(node, shown, config(sriov(), rails=rails))
+    pod = run_known_pod(kubelet, shown, {VFS: 2}, "on-planes")
+    for number, pf in enumerate(host.pfs):
+        with switch_port(pf.netdev) as port:
+            port.send(lldp_frame(f"leaf{number}".encode(), f"0c:42:a1:00:00:0{number}"))
+    shown.wait(lambda: "leaf-group" in shown.labels())
+    whole = shown.labels()
+    assert whole.items() >= {"rails": "2", "rails-degraded": "0", "ready": "true"}.items()
+
+    def verdicts():
+        return pick(shown.status()["rails"], "multiplane", "healthy", "degraded")
+
+    lost = host.planes[1][0]
+    lost.set_port("DOWN")
+    why = f"rail 1 has lost 1 of its 2 planes: plane 0 ({lost.address}) has its port down"
+    shown.wait(shown.labels, whole | {"rails-degraded": "1"})
+    shown.wait(verdicts, [("software", True, False), ("hardware", True, True)])
+    shown.wait(lambda: pick(shown.events(pod.uid), "reason", "message"), [("RailDegraded", why)])
+    assert pick([shown.condition()], "status", "reason") == [("True", "RailDegraded")]
+    status = shown.status()
+    planes = [plane for rail in status["rails"] for plane in rail["planes"]]
+    assert [(p["plane"], p["pf"], p["healthy"], p["leaf"]["name"]) for p in planes] == [
+        (number % 2, pf.address, pf is not lost, f"leaf{number}")
+        for number, pf in enumerate(host.pfs)
+    ]
+    assert pick(status["allocations"], "rail", "plane") == [("0", 0), ("0", 1), ("1", None)]
+
+    host.planes[0][1].set_port("DOWN")
+    lost.set_port("ACTIVE")
+    node.restart_daemon()
+    shown.wait(verdicts, [("software", False, True), ("hardware", True, False)])
+    shown.wait(
+        shown.labels, whole | {"rails-degraded": "1", "rails-healthy": "1", "ready": "false"}
+    )
+    for uid in (pod.uid, ""):
+        shown.wait(
+            lambda uid=uid: sorted(event["message"][:17] for event in shown.events(uid)),
+            ["rail 0 has lost 1", "rail 1 has lost 1", "rail 1 is healthy"],
+        )

@@ -107,10 +107,10 @@ def test_the_gpu_example_gives_the_vfs_beside_the_gpus(node):
 
 
 def test_the_table_of_metrics_is_what_the_daemon_serves(node):
-    host = node.build(hosts.rail_host, vfs=2)
+    host = node.build(hosts.plane_host, rails=2, vfs=2)
     host.pfs[0].set_port("DOWN")
     empty = shared(IB, selectors={"linkTypes": ["infiniband"]})
-    rails = [rail("1", host.pfs[0], numVfs=2), rail("2", host.pfs[1])]
+    rails = [rail("a", host.pfs[0], numVfs=2), host.rail_list()[1]]
     kubelet = node.start(config(sriov(allocation="gpu"), shared(), empty, rails=rails))
     node.wait_until_ready()
     kubelet.run({VFS: 1, GPU: 1})

@@ -224,7 +224,12 @@ static void make_way(struct draft *draft, struct pool *pool, const struct pins *
 			pool->members[kept++] = *member;
 	}
 	pool->member_count = kept;
+
+	/* What a pod holds is no gap in the host. */
+	const size_t gaps = pool->gap_count;
+
 	keep_whole_strands(draft, pool);
+	pool->gap_count = gaps;
 }
 
 static struct pool *pool_for(struct draft *draft, const char *resource)
