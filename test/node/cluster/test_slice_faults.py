@@ -6,6 +6,7 @@ import pytest
 
 import hosts
 from apiserver.scripted import Scripted
+from kubelet import wait_until
 from kubelet.pools import ETH, config, shared, sriov
 
 POOLS = config(sriov(api="dra"), shared())
@@ -24,15 +25,22 @@ def start(node, server, pools=POOLS):
     return node.start_daemon(pools, "--node-name=node1", wrapper=server.wrapper)
 
 
+def is_about_dra(request):
+    """If not, answers it: the cluster has the Node, and refuses all else."""
+    if request.path.startswith("/apis/resource.k8s.io/"):
+        return True
+    if "watch" in request.query:
+        request.begin_stream()
+    elif request.path == "/api/v1/nodes":
+        request.reply(200, LIST | {"items": [NODE]})
+    else:
+        request.reply(403, {})
+    return False
+
+
 def about_dra(server):
-    """Returns the next request to DRA's API. The cluster has the Node, and refuses all else."""
-    while not (request := server.next()).path.startswith("/apis/resource.k8s.io/"):
-        if "watch" in request.query:
-            request.begin_stream()
-        elif request.path == "/api/v1/nodes":
-            request.reply(200, LIST | {"items": [NODE]})
-        else:
-            request.reply(403, {})
+    while not is_about_dra(request := server.next()):
+        pass
     return request
 
 
@@ -61,11 +69,14 @@ class Store:
         self.slices[write.body["metadata"]["name"]] = write.body
         write.reply(201, write.body)
 
-    def answer_last_read(self):
-        """The daemon reads a slice that its watch has not shown."""
-        request = about_dra(self.server)
-        assert request.method == "GET"
-        self.answer(request)
+    def answer_reads_until(self, daemon, message):
+        def logged():
+            if not self.server.is_untouched and is_about_dra(request := self.server.next()):
+                assert request.method == "GET"
+                self.answer(request)
+            return message in daemon.log
+
+        wait_until(logged, message)
 
 
 def test_a_cluster_without_dra_is_named_once_and_the_other_pools_are_served(node, server):
@@ -76,8 +87,7 @@ def test_a_cluster_without_dra_is_named_once_and_the_other_pools_are_served(node
     assert kubelet.wait_for(ETH)
     store = Store(server)  # the cluster has been upgraded
     store.accept(store.next_write())
-    store.answer_last_read()
-    daemon.wait_for_log("the ResourceSlices are as they should be")
+    store.answer_reads_until(daemon, "the ResourceSlices are as they should be")
     assert daemon.log.count("the cluster has no resource.k8s.io/v1") == 1
 
 
@@ -108,7 +118,7 @@ def test_a_refused_pool_holds_up_no_other(node, server):
         write.reply(422, {"message": "a webhook says no"})
     store.accept(write)
     store.accept(store.next_write())
-    daemon.wait_for_log("the ResourceSlices are as they should be")
+    store.answer_reads_until(daemon, "the ResourceSlices are as they should be")
     assert daemon.log.count("status 422: a webhook says no") == 1
 
 
@@ -118,8 +128,7 @@ def test_a_slice_that_is_stored_otherwise_is_reported_and_not_sent_again(node, s
     write = store.next_write()
     del write.body["spec"]["devices"][0]["attributes"]["rail"]
     store.accept(write)
-    store.answer_last_read()
-    daemon.wait_for_log("has stored other than it was sent")
+    store.answer_reads_until(daemon, "has stored other than it was sent")
     node.write_config(config(sriov(api="dra"), shared(api="dra")))
     assert "shared" in store.next_write().body["metadata"]["name"]
 

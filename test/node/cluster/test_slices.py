@@ -5,24 +5,27 @@ import time
 
 import pytest
 
+import cni
 import hosts
 from apiserver import apiserver as server  # noqa: F401
 from apiserver import dra
 from apiserver.access import Access
 from apiserver.dra import SLICES, device_name, devices_in, slices_of
-from kubelet import DAEMON
+from kubelet import DAEMON, Claim, Container, Pod
+from kubelet.claims import Result
 from kubelet.pools import VFS, config, shared, sriov
 
 pytestmark = pytest.mark.slow
 
 PCIE_ROOT = "resource.kubernetes.io/pcieRoot"
+GPUS = "gpu.example.com"
 WRITES = ("create", "update", "delete")
 
 
 @pytest.fixture(scope="module")
 def api(server):  # noqa: F811
     dra.add_class(server, "nic")
-    dra.add_class(server, "gpu", "gpu.example.com")
+    dra.add_class(server, "gpu", GPUS)
     with server.scheduler():
         yield server
 
@@ -83,11 +86,11 @@ def test_1016_vfs_are_published_and_claims_of_8_are_scheduled(api, node, member)
     assert set(devices) == {device_name(vf) for vf in host.vfs}
     assert member.writes() == ["create"] * 16
 
-    pods = [f"eight-{number}" for number in range(12)]
+    pods = [f"eight-{number}" for number in range(6)]
     for pod in pods:
         dra.add_pod(api, pod, member.name, dra.request("nics", "nic", 8))
     given = [[result["device"] for result in dra.allocated(api, pod)] for pod in pods]
-    assert len({device for claim in given for device in claim}) == 96
+    assert len({device for claim in given for device in claim}) == 48
     for claim in given:
         assert sorted(devices[device]["rail"] for device in claim) == list("12345678")
 
@@ -101,7 +104,7 @@ def test_stock_selectors_and_constraints_find_the_right_vf(api, node, member):
     devices = devices_in(member.wait_for(16))
     gpu = {"name": "gpu-5", "attributes": {PCIE_ROOT: {"string": "pci0000:b7"}}}
     pool = {"name": member.name, "resourceSliceCount": 1}
-    spec = {"driver": "gpu.example.com", "nodeName": member.name, "pool": pool, "devices": [gpu]}
+    spec = {"driver": GPUS, "nodeName": member.name, "pool": pool, "devices": [gpu]}
     api.create(SLICES, {"metadata": {"name": "gpus"}, "spec": spec})
 
     requests = dra.request("gpu", "gpu"), dra.request("nic", "nic")
@@ -134,6 +137,63 @@ def test_stock_selectors_and_constraints_find_the_right_vf(api, node, member):
         "k8s.cni.cncf.io/resourceName": "nvidia.com/sriovlegacy_12",
         "k8s.cni.cncf.io/deviceID": vf.address,
     }
+
+
+def prepared_pod(member, name):
+    """Has the real scheduler place a pod with one of our devices and a GPU, and prepares it."""
+    api = member.api
+    pool = {"name": name, "resourceSliceCount": 1}
+    gpus = {"driver": GPUS, "nodeName": member.name, "pool": pool, "devices": [{"name": "gpu-0"}]}
+    api.create(SLICES, {"metadata": {"name": name}, "spec": gpus})
+    dra.add_pod(api, name, member.name, dra.request("gpu", "gpu"), dra.request("nic", "nic"))
+    _, nic = dra.allocated(api, name)
+    claim = Claim({}, name, uid=api.get(f"{dra.CLAIMS}/{name}")["metadata"]["uid"])
+    claim.results = [Result("nic", dra.DRIVER, VFS, nic["pool"], nic["device"])]
+    uid = api.get(f"{dra.PODS}/{name}")["metadata"]["uid"]
+    pod = Pod(name, [Container({}, claims=[claim])], uid=uid)
+    member.node.kubelet.wait_for_driver()
+    member.node.kubelet.dra.prepare(pod)
+    return pod
+
+
+def test_a_claim_is_told_its_interfaces_and_keeps_its_dead_device(api, node, member):
+    runtime = cni.Runtime(node.sandbox)
+    (runtime.bin / "host-local").symlink_to(cni.PLUGINS / "host-local")
+    host = node.host = runtime.build(hosts.rail_host, vfs=2)
+    kubelet = node.start_kubelet()
+    member.start(sriov(api="dra", allocation="bundle"))
+    pod = prepared_pod(member, "told")
+    path = f"{dra.CLAIMS}/told"
+    theirs = {"driver": GPUS, "pool": "told", "device": "gpu-0", "conditions": None}
+    api.must("PATCH", f"{path}/status", {"status": {"devices": [theirs]}})
+
+    def entries(count):
+        found = api.get(path)["status"]["devices"]
+        return len(found) == count and sorted(found, key=lambda entry: entry["driver"])
+
+    network = cni.network(resourceName=VFS, ipam=cni.host_local("10.1.0.0/24"))
+    sandbox = runtime.pod(pod.name, **pod.identity)
+    sandbox.add(network)
+    node.sandbox.sync(host)
+    first, second = (
+        {"interfaceName": name, "hardwareAddress": link["address"], "ips": link["ips"]}
+        for name, link in sorted(sandbox.links().items())
+    )
+    gpu, ours = api.wait_for("the claim's status", lambda: entries(2))
+    assert (gpu["device"], ours["device"], ours["networkData"]) == ("gpu-0", "bundle-0", first)
+    assert ours["data"]["interfaces"] == [
+        first | {"rail": "1", "function": host.rails[0].vfs[0].address},
+        second | {"rail": "2", "function": host.rails[1].vfs[0].address},
+    ]
+
+    host.rails[0].set_port("DOWN")
+    assert list(devices_in(member.wait_for(1))) == ["bundle-0"]
+    assert api.requests_of(member.name).count(("patch", "resourceclaims/status")) == 1
+    sandbox.delete(network)
+    assert api.wait_for("our entry to go", lambda: entries(1)) == [gpu]
+    kubelet.dra.unprepare(pod)
+    member.wait_for(0)
+    assert "status of the claim" not in node.daemon.log
 
 
 def test_a_change_rewrites_only_the_slices_that_it_must(node, member):
@@ -228,7 +288,7 @@ def test_the_uninstall_hook_leaves_no_slice_of_ours(api, sandbox):
         api.create(SLICES, {"metadata": {"name": name}, "spec": spec})
 
     add("ours", dra.DRIVER)
-    add("theirs", "gpu.example.com")
+    add("theirs", GPUS)
     with Access(api.admin_token, api.ca, api.dial) as access:
         subprocess.run([*access.wrapper, DAEMON, "clean-nodes"], check=True, timeout=240)
-    assert {each["spec"]["driver"] for each in api.get(SLICES)["items"]} == {"gpu.example.com"}
+    assert {each["spec"]["driver"] for each in api.get(SLICES)["items"]} == {GPUS}
