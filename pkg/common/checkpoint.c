@@ -9,12 +9,9 @@ struct reading {
 	struct json_stream *stream;
 	struct arena *arena;
 	const char *pod_uid;
-	const struct strings *ids; /* NULL for all */
+	const struct strings *ids; /* those whose offers are wanted, or NULL to read what is held */
 	struct checkpoint_entries found;
 };
-
-/* Reads the value of one key below "Data". False if it has an unknown format. */
-typedef bool section_reader(struct reading *reading);
 
 static void read_ids(struct reading *reading, struct strings *out)
 {
@@ -81,12 +78,10 @@ static bool read_entries(struct reading *reading)
 	return true;
 }
 
-static bool read_offers(struct reading *reading)
+static void read_offers(struct reading *reading)
 {
-	if (json_stream_null(reading->stream))
-		return true;
 	if (!json_stream_enter(reading->stream, JSON_STREAM_OBJECT))
-		return false;
+		return;
 	for (const char *key = NULL; (key = json_stream_member(reading->stream));) {
 		struct checkpoint_entry offer = { .resource = arena_strdup(reading->arena, key) };
 
@@ -95,26 +90,28 @@ static bool read_offers(struct reading *reading)
 			*arena_push(reading->arena, reading->found.items, reading->found.count) =
 				offer;
 	}
-	return true;
 }
 
-static bool read_data(struct reading *reading, const char *section, section_reader *read)
+/* False if it has an unknown format. */
+static bool read_data(struct reading *reading)
 {
-	bool known = false;
+	bool known = reading->ids;
 
 	if (!json_stream_enter(reading->stream, JSON_STREAM_OBJECT))
 		return false;
 	for (const char *key = NULL; (key = json_stream_member(reading->stream));) {
-		if (str_eq(key, section))
-			known = read(reading);
+		if (!reading->ids && str_eq(key, "PodDeviceEntries"))
+			known = read_entries(reading);
+		else if (reading->ids && str_eq(key, "RegisteredDevices"))
+			read_offers(reading);
 		else
 			json_stream_skip(reading->stream);
 	}
 	return known;
 }
 
-static int read_section(const char *path, struct reading reading, const char *section,
-			section_reader *read, struct checkpoint_entries *out, struct error *err)
+static int read_file(const char *path, struct reading reading, struct checkpoint_entries *out,
+		     struct error *err)
 {
 	scoped(fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
 	bool known = false;
@@ -129,7 +126,7 @@ static int read_section(const char *path, struct reading reading, const char *se
 	reading.stream = &stream;
 	for (const char *key = NULL; is_object && (key = json_stream_member(&stream));) {
 		if (str_eq(key, "Data"))
-			known = read_data(&reading, section, read);
+			known = read_data(&reading);
 		else
 			json_stream_skip(&stream);
 	}
@@ -144,13 +141,11 @@ static int read_section(const char *path, struct reading reading, const char *se
 int checkpoint_read_held(const char *path, const char *pod_uid, struct arena *arena,
 			 struct checkpoint_entries *out, struct error *err)
 {
-	return read_section(path, (struct reading){ .arena = arena, .pod_uid = pod_uid },
-			    "PodDeviceEntries", read_entries, out, err);
+	return read_file(path, (struct reading){ .arena = arena, .pod_uid = pod_uid }, out, err);
 }
 
 int checkpoint_read_offers(const char *path, const struct strings *ids, struct arena *arena,
 			   struct checkpoint_entries *out, struct error *err)
 {
-	return read_section(path, (struct reading){ .arena = arena, .ids = ids },
-			    "RegisteredDevices", read_offers, out, err);
+	return read_file(path, (struct reading){ .arena = arena, .ids = ids }, out, err);
 }

@@ -7,6 +7,7 @@
 #include "pkg/base/file.h"
 #include "pkg/base/hash.h"
 #include "pkg/base/json.h"
+#include "pkg/base/map.h"
 #include "pkg/daemon/container/live.h"
 
 #define CDI_VERSION "0.5.0"
@@ -277,13 +278,14 @@ int cdi_write_slots(const char *cdi_name, const struct container_edits *edits, b
 /* Removes the files whose names have the prefix, but for those at the paths. */
 static void collect(const char *prefix, const struct strings *paths, struct arena *arena)
 {
+	const struct map kept = map_of_strings(arena, paths);
 	struct strings names;
 
-	dir_list(AT_FDCWD, CDI_DIR, arena, &names);
+	dir_list_unsorted(AT_FDCWD, CDI_DIR, arena, &names);
 	for_each(name, names.items, names.count) {
 		const char *path = arena_printf(arena, CDI_DIR "/%s", *name);
 
-		if (str_after(*name, prefix) && !strings_have(paths, path))
+		if (str_after(*name, prefix) && !map_find(&kept, path))
 			unlink(path);
 	}
 }

@@ -9,6 +9,7 @@
 #include "pkg/base/hash.h"
 #include "pkg/base/json.h"
 #include "pkg/base/log.h"
+#include "pkg/base/map.h"
 #include "pkg/base/remove.h"
 #include "pkg/common/faults_file.h"
 #include "pkg/daemon/container/live.h"
@@ -223,12 +224,13 @@ int rundir_check_nodes(const char *path, const struct node_source *source,
 
 static void remove_all_but(const char *root, const struct strings *kept, struct arena *arena)
 {
+	const struct map known = map_of_strings(arena, kept);
 	struct strings names;
 	struct error err;
 
-	dir_list(AT_FDCWD, root, arena, &names);
+	dir_list_unsorted(AT_FDCWD, root, arena, &names);
 	for_each(name, names.items, names.count) {
-		if (!strings_have(kept, *name) &&
+		if (!map_find(&known, *name) &&
 		    dir_remove(arena_printf(arena, "%s/%s", root, *name), &err) < 0)
 			log_debug("%s", err.text);
 	}

@@ -5,9 +5,9 @@
 #include <errno.h>
 
 #include "pkg/base/clock.h"
-#include "pkg/base/json.h"
+#include "pkg/base/file.h"
 #include "pkg/base/log.h"
-#include "pkg/common/assignments.h"
+#include "pkg/common/checkpoint.h"
 #include "pkg/common/journal/journal.h"
 #include "pkg/daemon/host/setup/marks.h"
 #include "pkg/daemon/host/setup/runner.h"
@@ -150,23 +150,16 @@ int step_create_vfs(struct runner *runner, const struct setup_step *step, struct
 static int check_no_other_plugin(struct runner *runner, const struct strings *vf_ids,
 				 struct error *err)
 {
-	scoped(json) json_t *root = NULL;
-	const int rc = json_file_read(KUBELET_CHECKPOINT, CHECKPOINT_MAX_BYTES, &root, err);
-	json_t *offered = json_object_get(json_object_get(root, "Data"), "RegisteredDevices");
-	const char *resource = NULL;
-	json_t *ids = NULL, *id = NULL;
-	size_t i = 0;
+	struct checkpoint_entries offers;
+	const int rc =
+		checkpoint_read_offers(KUBELET_CHECKPOINT, vf_ids, runner->arena, &offers, err);
 
 	if (rc < 0)
 		return rc == -ENOENT ? 0 : rc;
-	json_object_foreach(offered, resource, ids) {
-		if (strings_have(&runner->pf->own_resources, resource))
-			continue;
-		json_array_foreach(ids, i, id) {
-			if (json_is_string(id) && strings_have(vf_ids, json_string_value(id)))
-				return error_set(err, -EBUSY, "another plugin offers %s as %s",
-						 json_string_value(id), resource);
-		}
+	for_each(offer, offers.items, offers.count) {
+		if (!strings_have(&runner->pf->own_resources, offer->resource))
+			return error_set(err, -EBUSY, "another plugin offers %s as %s",
+					 offer->ids.items[0], offer->resource);
 	}
 	return 0;
 }
