@@ -16,7 +16,7 @@ enum { NODE_PART_MAX = 140 };
 static char *to_label(char *text)
 {
 	for (char *next = text; *next; next++)
-		*next = isalnum((unsigned char)*next) ? (char)tolower((unsigned char)*next) : '-';
+		*next = (char)(isalnum((unsigned char)*next) ? tolower((unsigned char)*next) : '-');
 	return text;
 }
 
@@ -77,7 +77,7 @@ const struct pool *dra_find_pool(const struct pools *pools, const char *node, co
 static const char *restore(char *text, const char *last_first)
 {
 	for (char *dash = NULL; (dash = strrchr(text, '-'));)
-		*dash = *last_first ? *last_first++ : '_';
+		*dash = (char)(*last_first ? *last_first++ : '_');
 	return text;
 }
 
