@@ -22,19 +22,6 @@ struct claim_upkeep {
 	char *doubted; /* the UID of the claim that the API server is being asked about, or NULL */
 };
 
-/* The journal is read at most once, and only if some row is described. */
-struct pass {
-	struct daemon *daemon;
-	struct arena arena;
-	struct attachment_summaries journal;
-	bool has_journal;
-};
-
-static void drop_pass(struct pass *pass)
-{
-	drop_arena(&pass->arena);
-}
-
 /* Of all that can change a row's description without a call from the kubelet or from our CNI. */
 static uint64_t fingerprint(const struct view *view, const struct allocation *row)
 {
@@ -52,17 +39,16 @@ static uint64_t fingerprint(const struct view *view, const struct allocation *ro
 	return hash;
 }
 
-static int describe(struct pass *pass, struct allocation *row, struct error *err)
+static int describe(struct daemon *daemon, struct allocation *row, struct error *err)
 {
-	struct daemon *daemon = pass->daemon;
 	const struct container_context context = daemon_container_context(daemon);
+	scoped(arena) struct arena arena = { 0 };
+	struct attachment_summaries journal;
 
-	if (!pass->has_journal)
-		journal_summarize_cached(&daemon->journal, daemon->options->cni_state_dir,
-					 &pass->arena, &pass->journal);
-	pass->has_journal = true;
+	journal_summarize_pod(&daemon->journal, daemon->options->cni_state_dir, row->pod_uid,
+			      row->pod_name, &arena, &journal);
 	row->claim.described = 0;
-	if (container_prepare_claim(&context, &daemon->allocations, row, &pass->journal, err) < 0)
+	if (container_prepare_claim(&context, &daemon->allocations, row, &journal, err) < 0)
 		return err->code;
 	row->claim.described = fingerprint(daemon->view, row);
 	if (take(row->claim.withheld))
@@ -71,11 +57,11 @@ static int describe(struct pass *pass, struct allocation *row, struct error *err
 	return 0;
 }
 
-static int describe_for_caller(struct pass *pass, struct allocation *row, struct error *err)
+static int describe_for_caller(struct daemon *daemon, struct allocation *row, struct error *err)
 {
 	struct error why;
 
-	if (describe(pass, row, &why) == 0 || why.code == -ENETDOWN)
+	if (describe(daemon, row, &why) == 0 || why.code == -ENETDOWN)
 		return 0;
 	*err = why;
 	return err->code;
@@ -83,11 +69,11 @@ static int describe_for_caller(struct pass *pass, struct allocation *row, struct
 
 int claim_describe(struct daemon *daemon, const char *uid, struct error *err)
 {
-	scoped(pass) struct pass pass = { .daemon = daemon };
-	const struct claim_rows rows = claim_rows_of(&daemon->allocations, uid, &pass.arena);
+	scoped(arena) struct arena arena = { 0 };
+	const struct claim_rows rows = claim_rows_of(&daemon->allocations, uid, &arena);
 
 	for_each(row, rows.items, rows.count) {
-		if (describe_for_caller(&pass, *row, err) < 0)
+		if (describe_for_caller(daemon, *row, err) < 0)
 			return err->code;
 	}
 	return 0;
@@ -95,8 +81,8 @@ int claim_describe(struct daemon *daemon, const char *uid, struct error *err)
 
 int claim_describe_pod(struct daemon *daemon, const struct question *pod, struct error *err)
 {
-	scoped(pass) struct pass pass = { .daemon = daemon };
-	const struct claim_rows all = claim_rows_of(&daemon->allocations, NULL, &pass.arena);
+	scoped(arena) struct arena arena = { 0 };
+	const struct claim_rows all = claim_rows_of(&daemon->allocations, NULL, &arena);
 	struct claim_rows own = { 0 };
 	struct error kept;
 
@@ -107,23 +93,23 @@ int claim_describe_pod(struct daemon *daemon, const struct question *pod, struct
 		/* A claim can outlive its pod, and pass to the next one of the same name. */
 		if (pod->pod_uid)
 			claim_set_pod(*row, pod->pod_name, pod->pod_uid);
-		*arena_push(&pass.arena, own.items, own.count) = *row;
+		*arena_push(&arena, own.items, own.count) = *row;
 	}
 	persist_allocations(daemon, &kept);
 	for_each(row, own.items, own.count) {
-		if (describe_for_caller(&pass, *row, err) < 0)
+		if (describe_for_caller(daemon, *row, err) < 0)
 			return err->code;
 	}
 	return 0;
 }
 
-static void keep_described(struct pass *pass, struct allocation *row)
+static void keep_described(struct daemon *daemon, struct allocation *row)
 {
 	struct error why;
 
-	if ((row->claim.described == fingerprint(pass->daemon->view, row) &&
+	if ((row->claim.described == fingerprint(daemon->view, row) &&
 	     cdi_slots_defined(row->cdi_name)) ||
-	    describe(pass, row, &why) == 0 || clock_ms() < row->made_ms + COMPLAIN_AFTER_MS)
+	    describe(daemon, row, &why) == 0 || clock_ms() < row->made_ms + COMPLAIN_AFTER_MS)
 		return;
 	if (str_eq(row->claim.withheld, why.text))
 		return;
@@ -191,12 +177,12 @@ static void doubt(struct daemon *daemon, struct allocation *row)
 static void on_timer(void *context)
 {
 	struct daemon *daemon = context;
-	scoped(pass) struct pass pass = { .daemon = daemon };
-	const struct claim_rows rows = claim_rows_of(&daemon->allocations, NULL, &pass.arena);
+	scoped(arena) struct arena arena = { 0 };
+	const struct claim_rows rows = claim_rows_of(&daemon->allocations, NULL, &arena);
 
 	timer_reset(&daemon->claim_upkeep->timer, PERIOD_MS);
 	for (size_t i = 0; daemon_has_view(daemon) && i < rows.count; i++) {
-		keep_described(&pass, rows.items[i]);
+		keep_described(daemon, rows.items[i]);
 		doubt(daemon, rows.items[i]);
 	}
 }

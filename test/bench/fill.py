@@ -1,14 +1,14 @@
 """What a pod that holds devices costs as the node fills, and as it asks for more slots."""
 
 import contextlib
-import functools
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import cni
 import hosts
-from kubelet import Node
+from apiserver.cluster import start_with_cluster
+from kubelet import Claim, Container, Node
 from kubelet.pools import ETH, VFS, config, shared, sriov
 
 from .cpu import children_seconds, process_seconds, wait_until_idle
@@ -26,6 +26,7 @@ KINDS = {
     "bundle": (sriov(allocation="bundle", network=NETWORK), 1),
     "gpu": (sriov(allocation="gpu", network=NETWORK), RAILS),
     "shared": (shared(VFS, rdmaHcaMax=PODS, network=NETWORK), 1),
+    "dra": (sriov(api="dra", allocation="bundle", network=NETWORK), 1),
 }
 
 Costs = dict[str, float]
@@ -39,21 +40,27 @@ def _charged(costs: Costs, step: str, pid: int) -> Iterator[None]:
     costs[step] = process_seconds(pid) + children_seconds() - before
 
 
-def _pod_costs(node: Node, runtime: Any, count: int, stays: bool) -> Costs:
+def _pod_costs(node: Node, runtime: Any, kind: str, stays: bool) -> Costs:
     """A pod that does not stay is measured: each step then begins with an idle daemon."""
     costs: Costs = {}
+    count = KINDS[kind][1]
 
     def step(name: str) -> contextlib.AbstractContextManager[None]:
         if not stays:
             wait_until_idle(node.daemon.pid)
         return _charged(costs, name, node.daemon.pid)
 
-    with step("`Allocate`"):
-        pod = node.kubelet.admit({VFS: count})
+    if kind == "dra":
+        pod = node.kubelet.admit([Container({}, claims=[Claim({"nics": (VFS, count)})])])
+        with step("`NodePrepareResources`"):
+            node.kubelet.dra.prepare(pod)
+    else:
+        with step("`Allocate`"):
+            pod = node.kubelet.admit({VFS: count})
     sandbox = runtime.pod(pod.name, **pod.identity)
     with step("ADD"):
         sandbox.add(CHAINED, ifname="eth0")
-    with step("`PreStartContainer`"):
+    with contextlib.nullcontext() if kind == "dra" else step("`PreStartContainer`"):
         node.kubelet.start_pod(pod)
     if not stays:
         if len(sandbox.links()) != RAILS:
@@ -63,19 +70,9 @@ def _pod_costs(node: Node, runtime: Any, count: int, stays: bool) -> Costs:
     return costs
 
 
-def first_and_last(kind: str, pod_costs: Callable[[bool], Costs]) -> Iterator[Row]:
-    def medians() -> Costs:
-        samples = [pod_costs(False) for _ in range(ROUNDS)]
-        return {step: statistics.median(each[step] for each in samples) for step in samples[0]}
-
-    first = medians()
-    for _ in range(PODS - 1):
-        pod_costs(True)
-    last = medians()
-    for step in first:
-        ms = {"ours": 1000 * last[step], "floor": 1000 * first[step]}
-        work = f"CPU for {step} of pod {PODS}, {kind} (floor: the first)"
-        yield Row.of(work, "ms", ms, within(1.5, ms))
+def _median_costs(node: Node, runtime: Any, kind: str) -> Costs:
+    samples = [_pod_costs(node, runtime, kind, stays=False) for _ in range(ROUNDS)]
+    return {step: statistics.median(each[step] for each in samples) for step in samples[0]}
 
 
 def fill_rows(kind: str) -> Iterator[Row]:
@@ -85,8 +82,18 @@ def fill_rows(kind: str) -> Iterator[Row]:
         runtime = cni.Runtime(sandbox)
         node.show_logs = False
         node.host = runtime.build(hosts.rail_host, rails=RAILS, vfs=0 if kind == "shared" else PODS)
-        node.start(config(pool)).wait_for(VFS, PODS * count)
-        yield from first_and_last(f"`{kind}`", functools.partial(_pod_costs, node, runtime, count))
+        if kind == "dra":
+            start_with_cluster(node, config(pool))[0].wait_for_driver()
+        else:
+            node.start(config(pool)).wait_for(VFS, PODS * count)
+        first = _median_costs(node, runtime, kind)
+        for _ in range(PODS - 1):
+            _pod_costs(node, runtime, kind, stays=True)
+        last = _median_costs(node, runtime, kind)
+    for step in first:
+        ms = {"ours": 1000 * last[step], "floor": 1000 * first[step]}
+        work = f"CPU for {step} of pod {PODS}, `{kind}` (floor: the first)"
+        yield Row.of(work, "ms", ms, within(1.5, ms))
 
 
 def slot_rows() -> Iterator[Row]:

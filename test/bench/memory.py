@@ -8,7 +8,8 @@ from pathlib import Path
 import yaml
 
 import hosts
-from kubelet import Node
+from apiserver.cluster import start_with_cluster
+from kubelet import Claim, Container, Node
 from kubelet.daemon import METRICS_PORT, Config
 from kubelet.pools import VFS, config, shared, sriov
 
@@ -23,7 +24,7 @@ COUNTERS = 41  # with those of a generated port, as many as a ConnectX has
 SCRAPERS = 128
 
 
-def resident_row(work: str, node: Node, limit: int) -> Row:
+def _resident_row(work: str, node: Node, limit: int) -> Row:
     """After a rescan, since memory peaks once two snapshots have met."""
     wait_until_idle(node.daemon.pid, 2)
     before = node.daemon.status_kib("VmRSS")
@@ -39,13 +40,25 @@ def _first_start(whose: str, content: Config, resource: str) -> Row:
         node.build(hosts.rail_host, rails=RAILS, vfs=LARGE // RAILS)
         node.start(content).wait_for(resource, LARGE)
         node.kubelet.run({resource: RAILS})
-        return resident_row(f"Resident memory, {LARGE:,} VFs, first start, {whose} config", node, 9)
+        return _resident_row(
+            f"Resident memory, {LARGE:,} VFs, first start, {whose} config", node, 9
+        )
+
+
+def _with_dra() -> Row:
+    with sandbox_with_disk() as sandbox, Node(sandbox) as node:
+        node.show_logs = False
+        node.build(hosts.rail_host, rails=RAILS, vfs=LARGE // RAILS)
+        kubelet, _ = start_with_cluster(node, config(sriov(api="dra")))
+        kubelet.run([Container({}, claims=[Claim({"nics": (VFS, RAILS)})])])
+        return _resident_row(f"Resident memory, {LARGE:,} VFs, first start, with DRA", node, 14)
 
 
 def first_start_rows() -> Iterator[Row]:
     progress("first starts")
     yield _first_start("our", config(sriov()), VFS)
     yield _first_start("a peer's", PEER_CONFIG, "intel.com/vfs")
+    yield _with_dra()
 
 
 def _charts_limit_mib() -> int:
