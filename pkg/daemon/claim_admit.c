@@ -165,8 +165,9 @@ static int check_free(const struct allocations *table, const struct pool *pool, 
 	return 0;
 }
 
-static int add_row(struct daemon *daemon, const struct claim_owner *names, const struct part *part,
-		   size_t position, struct allocation **out, struct error *err)
+/* NULL on failure. */
+static struct allocation *add_row(struct daemon *daemon, const struct claim_owner *names,
+				  const struct part *part, size_t position, struct error *err)
 {
 	const struct pool *pool = pools_find(&daemon->view->pools, part->resource);
 	scoped(mem) char *cdi_name = cdi_claim_name(names->uid, position);
@@ -183,15 +184,17 @@ static int add_row(struct daemon *daemon, const struct claim_owner *names, const
 	draft.claim.interface_name = part->first->interface_name;
 	if (pool_draft_allocation(pool, &draft, err) < 0 ||
 	    allocate_check_ready(daemon, pool, &part->ids, err) < 0)
-		return err->code;
+		return NULL;
 	for_each(id, part->ids.items, part->ids.count) {
 		if (check_free(&daemon->allocations, pool, *id, err) < 0)
-			return err->code;
+			return NULL;
 	}
-	*out = allocations_add(&daemon->allocations, &draft);
+
+	struct allocation *row = allocations_add(&daemon->allocations, &draft);
+
 	if (!draft.binds_late)
-		pool_fill_allocation(pool, *out);
-	return 0;
+		pool_fill_allocation(pool, row);
+	return row;
 }
 
 static void name_pod(struct allocation *row, const struct resource_claim *claim,
@@ -228,9 +231,9 @@ static int add_rows(struct daemon *daemon, const struct claim_owner *names,
 		return err->code;
 	for (size_t i = 0; i < parts.count; i++) {
 		const struct claimed_device *first = parts.items[i].first;
-		struct allocation *row = NULL;
+		struct allocation *row = add_row(daemon, names, &parts.items[i], i, err);
 
-		if (add_row(daemon, names, &parts.items[i], i, &row, err) < 0)
+		if (!row)
 			return err->code;
 		name_pod(row, claim, pod);
 		if (row->binds_late && !pod)
