@@ -3,40 +3,50 @@
 #include "pkg/cni/apply/apply.h"
 #include "pkg/common/ovsdb/change.h"
 
-/* A representor passes no frame above its own MTU, and its VF has carrier only while it is up. */
-static int raise_representor(const struct preflight *preflight, const struct site *site, int mtu,
-			     struct error *err)
+/* A representor passes no frame above its own MTU. A VF without a netdev has only the network's. */
+static int mtu_at(const struct apply *apply, size_t position)
 {
-	const struct link_change change = { .mtu = mtu, .up = true };
+	const struct link *link = &apply->in_pod[position];
 
-	if (netlink_send(&preflight->host->route,
-			 link_change_message(site->representor_index, &change), err) < 0)
-		return error_wrap(err, "cannot set the representor %s up", site->port.name);
-	return 0;
+	return link->index ? link->mtu : apply->preflight->plan->links[position].settings.mtu;
 }
 
-int apply_ports(const struct apply *apply, struct error *err)
+static int add_ports(const struct apply *apply, struct error *err)
 {
 	const struct preflight *preflight = apply->preflight;
 	scoped(ovsdb) struct ovsdb db = { 0 };
 	struct ovs_ports ports = { 0 };
 
 	for (size_t i = 0; i < preflight->plan->link_count; i++) {
-		const struct plan_link *link = &preflight->plan->links[i];
-		const struct site *site = &preflight->sites[i];
+		struct ovs_port port = preflight->sites[i].port;
 
-		if (!site->port.name)
-			continue;
-
-		struct ovs_port *port = arena_push(preflight->arena, ports.items, ports.count);
-
-		*port = site->port;
-		port->mtu = apply->in_pod[i].index ? apply->in_pod[i].mtu : link->settings.mtu;
-		if (raise_representor(preflight, site, port->mtu, err) < 0)
-			return preflight_blame(link, err);
+		port.mtu = mtu_at(apply, i);
+		if (port.name)
+			*arena_push(preflight->arena, ports.items, ports.count) = port;
 	}
 	if (!ports.count || (ovsdb_open(&db, preflight->ovs_socket, OVSDB_WAIT_MS, err) == 0 &&
 			     ovs_add_ports(&db, &ports, err) == 0))
 		return 0;
 	return ovsdb_is_away(err->code) ? error_set(err, -EAGAIN, "%s", err->text) : err->code;
+}
+
+/* The representors come up last, because ovs-vswitchd may write their flags until it has them. */
+int apply_ports(const struct apply *apply, struct error *err)
+{
+	const struct preflight *preflight = apply->preflight;
+
+	if (add_ports(apply, err) < 0)
+		return err->code;
+	for (size_t i = 0; i < preflight->plan->link_count; i++) {
+		const struct site *site = &preflight->sites[i];
+		const struct link_change raise = { .mtu = mtu_at(apply, i), .up = true };
+
+		if (site->port.name &&
+		    netlink_send(&preflight->host->route,
+				 link_change_message(site->representor_index, &raise), err) < 0) {
+			error_wrap(err, "cannot set the representor %s up", site->port.name);
+			return preflight_blame(&preflight->plan->links[i], err);
+		}
+	}
+	return 0;
 }

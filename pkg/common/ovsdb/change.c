@@ -6,6 +6,8 @@
 #include "pkg/base/hash.h"
 #include "pkg/common/ovsdb/table.h"
 
+enum { FOLLOW_WAIT_MS = 1000 };
+
 static json_t *trunks_value(const struct ovs_trunks *trunks)
 {
 	json_t *vlans = must(json_array());
@@ -73,6 +75,14 @@ int change_commit(struct ovsdb *db, json_t *operations, long long *serial, struc
 			   : 0;
 }
 
+/* The server does the waiting, so the connection's own deadline moves by as much. */
+static void require_applied(struct ovsdb *db, json_t *operations, long long serial, int wait_ms)
+{
+	operation_require(operations, "Open_vSwitch",
+			  where_one("cur_cfg", ">=", json_integer(serial)), wait_ms);
+	db->deadline_ms += wait_ms;
+}
+
 int change_await(struct ovsdb *db, long long serial, const struct ovs_ports *ports,
 		 struct error *err)
 {
@@ -80,11 +90,9 @@ int change_await(struct ovsdb *db, long long serial, const struct ovs_ports *por
 	json_t *operations = must(json_array());
 	scoped(json) json_t *results = NULL;
 
-	operation_require(operations, "Open_vSwitch",
-			  where_one("cur_cfg", ">=", json_integer(serial)), db->wait_ms);
+	require_applied(db, operations, serial, db->wait_ms);
 	for_each(port, ports->items, ports->count)
 		operation_select(operations, "Interface", where_named(port->name), columns);
-	db->deadline_ms += db->wait_ms;
 
 	const int rc = ovsdb_transact(db, operations, &results, err);
 
@@ -129,6 +137,19 @@ int ovs_add_ports(struct ovsdb *db, const struct ovs_ports *ports, struct error 
 	return change_await(db, serial, ports, err);
 }
 
+/*
+ * In the userspace datapath, ovs-vswitchd writes a netdev's flags as it lets go of it, and so would
+ * overwrite a change of state that the caller makes sooner. If it is stopped, that cannot happen.
+ */
+static void let_vswitchd_follow(struct ovsdb *db, long long serial)
+{
+	json_t *operations = must(json_array());
+	struct error ignored;
+
+	require_applied(db, operations, serial, FOLLOW_WAIT_MS);
+	ovsdb_transact(db, operations, NULL, &ignored);
+}
+
 /* Ports go by UUID, so a removal that happens late cannot hit a successor of the same name. */
 int ovs_remove_ports(struct ovsdb *db, const char *owner, const char *holder, const char *name,
 		     struct error *err)
@@ -139,6 +160,7 @@ int ovs_remove_ports(struct ovsdb *db, const char *owner, const char *holder, co
 	scoped(json) json_t *removal = must(json_array());
 	scoped(json) json_t *results = NULL;
 	const json_t *row = NULL;
+	long long serial = 0;
 	size_t i = 0;
 
 	operation_select(search, "Port",
@@ -150,10 +172,11 @@ int ovs_remove_ports(struct ovsdb *db, const char *owner, const char *holder, co
 		if (!name || str_eq(column_text(row, "name"), name))
 			remove_port(removal, uuid_text(json_object_get(row, "_uuid")));
 	}
-	if (!json_array_size(removal))
-		return 0;
 
 	/* The caller forgets the ports next, so a loss of power must not bring them back. */
 	json_array_append_new(removal, json_pack("{sssb}", "op", "commit", "durable", true));
-	return ovsdb_transact(db, take(removal), NULL, err);
+	if (change_commit(db, take(removal), &serial, err) < 0)
+		return err->code;
+	let_vswitchd_follow(db, serial);
+	return 0;
 }

@@ -12,7 +12,8 @@ int ovs_add_ports(struct ovsdb *db, const struct ovs_ports *ports, struct error 
 
 /*
  * Removes the ports that have this owner and this holder: the one of that name, or all for NULL.
- * No earlier ovs_add_ports for the holder can take effect afterwards. It needs no ovs-vswitchd.
+ * No earlier ovs_add_ports for the holder can take effect afterwards.
+ * It gives ovs-vswitchd a second to follow, and succeeds without it.
  */
 int ovs_remove_ports(struct ovsdb *db, const char *owner, const char *holder, const char *name,
 		     struct error *err);

@@ -129,7 +129,7 @@ def test_a_removal_that_arrives_late_spares_the_next_tenants_port(runtime, rail)
 def test_a_call_that_is_killed_at_any_request_leaves_no_port(runtime, rail, verb):
     """Its last request reaches the server after its death."""
     pod, before = runtime.pod(), rail.state()
-    for fatal in range({"ADD": 8, "DEL": 3}[verb]):
+    for fatal in range({"ADD": 7, "DEL": 4}[verb]):
         seen = []
 
         def holds(request, seen=seen, fatal=fatal):
@@ -141,16 +141,11 @@ def test_a_call_that_is_killed_at_any_request_leaves_no_port(runtime, rail, verb
             if verb == "DEL":
                 pod.add(config)
             relay.holds = holds
-            with started(pod.invocation(verb, config)) as process:
-                while not relay.holding.wait(0.01) and process.poll() is None:
-                    pass
-            assert relay.holding.is_set() or fatal == 7, seen
-            if relay.holding.is_set():
-                relay.deliver()
-                # An IPAM plugin that the call has started keeps its lock for a moment.
-                wait_until(lambda: runtime.sweep() is not None and not runtime.files())
-            else:
-                pod.delete(config)
+            with started(pod.invocation(verb, config)):
+                assert relay.holding.wait(30), seen
+            relay.deliver()
+            # An IPAM plugin that the call has started keeps its lock for a moment.
+            wait_until(lambda: runtime.sweep() is not None and not runtime.files())
         assert rail.state() == before and pod.is_empty(), seen[-1]
 
 

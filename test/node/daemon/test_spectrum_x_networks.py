@@ -44,7 +44,7 @@ def test_our_rdma_follows_ovs_and_the_job_is_told_the_devices_new_name(node, mod
     pod, name = kubelet.admit({VFS: 1}), vf.rdma
     sandbox = adapter.runtime.pod(pod.identity["name"], **pod.identity)
     node.sandbox.ip(f"link set {vf.netdev} netns {sandbox.name} name net1")
-    node.sandbox.sync(node.host)
+    vf.netdevs[0].hide()
     from_ovs = {
         "cniVersion": "1.0.0",
         "interfaces": [{"name": "rep0"}, {"name": "net1", "sandbox": sandbox.netns}],
