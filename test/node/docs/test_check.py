@@ -135,7 +135,7 @@ def test_the_tables_describe_what_the_daemon_writes(jobs):
     assert names_in(JOBS_PAGE, "File") == {p.name for p in pod.folder.glob("[!.]*")}
     (device, _) = json.loads((pod.folder / "devices.json").read_text())["devices"]
     optional = {"address", "gidIndex", "aligned", "note", "trafficClass", "purpose", "attached"}
-    assert names_in(JOBS_PAGE, "Key") - device.keys() == optional
+    assert names_in(JOBS_PAGE, "Key") - device.keys() == optional | {"plane"}
     assert device.keys() <= names_in(JOBS_PAGE, "Key")
     defaults = re.findall(r'export (\w+)="\$\{\w+-(.*)\}"', (pod.folder / "env").read_text())
     assert [[f"`{name}`", f"`{value}`"] for name, value in defaults] == table(JOBS_PAGE, "Variable")
