@@ -75,8 +75,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
 
+    def _as_asked(self, body: Any) -> Any:
+        """A client can ask for only the metadata of an object, or of a list and its items."""
+        if "as=PartialObjectMetadata" not in self.headers.get("Accept", ""):
+            return body
+        items = {"items": list(map(self._as_asked, body["items"]))} if "items" in body else {}
+        return {"metadata": body["metadata"]} | items if "metadata" in body else body
+
     def _reply(self, status: int, body: Any) -> None:
-        data = json.dumps(body).encode()
+        data = json.dumps(self._as_asked(body)).encode()
         self.wfile.write(
             f"HTTP/1.1 {status} -\r\nContent-Length: {len(data)}\r\n\r\n".encode() + data
         )
@@ -85,7 +92,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = True
         self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
         for event in events:
-            line = json.dumps(event) + "\n"
+            line = json.dumps(event | {"object": self._as_asked(event["object"])}) + "\n"
             self.wfile.write(f"{len(line):x}\r\n{line}\r\n".encode())
 
 
