@@ -160,6 +160,15 @@ static void a_pods_records_are_current_after_another_pod_was_asked_for(void **st
 	assert_int_equal(count_of_pod(fixture, "uid"), 0);
 }
 
+static void a_text_that_only_the_copy_has_is_mentioned(void **state)
+{
+	struct fixture *fixture = *state;
+
+	assert_int_equal(truncate(path_of(fixture, "attachments/" KEY), 1), 0);
+	assert_true(journal_may_mention(fixture->dir, KEY, "net1"));
+	assert_false(journal_may_mention(fixture->dir, KEY, "net"));
+}
+
 #define JOURNAL_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -170,6 +179,7 @@ int main(void)
 		JOURNAL_TEST(a_missing_journal_is_empty_and_a_file_in_its_place_is_an_error),
 		JOURNAL_TEST(a_record_that_cannot_be_read_is_an_error),
 		JOURNAL_TEST(a_pods_records_are_current_after_another_pod_was_asked_for),
+		JOURNAL_TEST(a_text_that_only_the_copy_has_is_mentioned),
 		JOURNAL_TEST(a_lack_of_descriptors_is_an_error),
 	};
 

@@ -76,7 +76,8 @@ static struct replays inherit(const char *journal_dir, const char *name, struct 
 		struct replays found = { 0 };
 		struct record record;
 
-		if (journal_read(journal_dir, *key, &scratch, &record, &ignored) == 0 &&
+		if (journal_may_mention(journal_dir, *key, name) &&
+		    journal_read(journal_dir, *key, &scratch, &record, &ignored) == 0 &&
 		    record.state != RECORD_RELEASING)
 			inherit_from(&record, name, &scratch, &found);
 		for_each(replay, found.items, found.count)

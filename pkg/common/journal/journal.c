@@ -9,6 +9,7 @@
 
 #include "pkg/base/clock.h"
 #include "pkg/base/hash.h"
+#include "pkg/base/json.h"
 #include "pkg/base/map.h"
 #include "pkg/base/remove.h"
 #include "pkg/common/journal/leases.h"
@@ -154,6 +155,23 @@ bool journal_has(const char *dir, const char *key)
 		scoped(mem) char *path = record_path(dir, folder, key);
 
 		if (access(path, F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR))
+			return true;
+	}
+	return false;
+}
+
+bool journal_may_mention(const char *dir, const char *key, const char *text)
+{
+	scoped(json) json_t *value = json_text(text);
+	scoped(mem) char *quoted = must(json_dumps(value, JSON_ENCODE_ANY));
+
+	for (int folder = 0; folder < FOLDER_COUNT; folder++) {
+		scoped(mem) char *path = record_path(dir, folder, key);
+		scoped(text) struct text content = { 0 };
+		struct error ignored;
+
+		if (file_read(AT_FDCWD, path, RECORD_MAX_BYTES, &content, &ignored) < 0 ||
+		    memmem(text_str(&content), content.len, quoted, strlen(quoted)))
 			return true;
 	}
 	return false;

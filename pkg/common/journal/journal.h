@@ -35,6 +35,9 @@ int journal_read(const char *dir, const char *key, struct arena *arena, struct r
 		 struct error *err);
 bool journal_has(const char *dir, const char *key);
 
+/* False only if no string of the record is that text. It is far cheaper than reading the record. */
+bool journal_may_mention(const char *dir, const char *key, const char *text);
+
 /* Also true for a lease, half a record or journal_leave_trace. It reads nothing of other keys. */
 bool journal_has_trace_of(const char *dir, const char *key);
 
