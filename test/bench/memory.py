@@ -1,11 +1,10 @@
 """The daemon's memory on its first start, and at its limits."""
 
 import contextlib
+import re
 import socket
 from collections.abc import Iterator
 from pathlib import Path
-
-import yaml
 
 import hosts
 from apiserver.cluster import start_with_cluster
@@ -62,7 +61,8 @@ def first_start_rows() -> Iterator[Row]:
 
 
 def _charts_limit_mib() -> int:
-    return int(yaml.safe_load(VALUES.read_text())["resources"]["limits"]["memory"].rstrip("Mi"))
+    [mib] = re.findall(r"^resources:\n.*\n  limits: {memory: (\d+)Mi}", VALUES.read_text(), re.M)
+    return int(mib)
 
 
 def limit_rows() -> Iterator[Row]:

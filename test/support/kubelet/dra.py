@@ -197,7 +197,7 @@ class DraManager:
                 self._write_state()
 
     def cdi_names(self, container: Container) -> list[str]:
-        names = []
+        names: list[str] = []
         for claim, request in container.uses:
             if not (entry := self.entries.get((claim.namespace, claim.name))):
                 raise StartError(f"unable to get claim info for ResourceClaim {claim.name}")
