@@ -37,7 +37,7 @@ SHARES = share(1, 2).through_dra()
 BUNDLES = bundle(1, 2).through_dra()
 # It stays with the device plugin.
 BESIDE = Pool(
-    "example.com/beside", VFS_PER_RAIL, {"mode": "sriov", "rails": ["3"], "subnet": "10.204.0.0/16"}
+    "example.com/beside", VFS_PER_RAIL, {"mode": "sriov", "rails": ["3"], "subnet": "10.230.0.0/16"}
 )
 
 
