@@ -272,23 +272,33 @@ bool allocations_may_hold(const struct allocations *table, const char *function_
 	return false;
 }
 
+/* A pod that was deleted by force can run on beside a new one of its name. */
+static bool is_of_claims_pod(const struct allocation *claim, const struct allocation *other)
+{
+	if (claim->pod_uid && other->pod_uid)
+		return str_eq(claim->pod_uid, other->pod_uid);
+	return str_eq(claim->pod_name, other->pod_name) &&
+	       str_eq(claim->pod_namespace, other->pod_namespace);
+}
+
+/* PodResources shows no plain init container, so all that it omits of a pod counts as one's. */
 static bool claim_shares_container(const struct allocation *claim, const struct allocation *other)
 {
+	const struct strings *containers = &claim->claim.containers;
+
 	if (allocation_is_released(claim) || allocation_is_released(other) ||
-	    !str_eq(claim->pod_name, other->pod_name) ||
-	    !str_eq(claim->pod_namespace, other->pod_namespace))
+	    !is_of_claims_pod(claim, other))
 		return false;
+	if (!allocation_is_claim(other) && !containers->count)
+		return other->checkpointed && !other->pod_name;
 	if (!allocation_is_claim(other))
-		return other->listed && strings_have(&claim->claim.containers, other->container);
-	if (claim->pod_uid && other->pod_uid && !str_eq(claim->pod_uid, other->pod_uid))
-		return false;
+		return (other->listed || other->checkpointed) &&
+		       strings_have(containers, other->container);
 	for_each(container, other->claim.containers.items, other->claim.containers.count) {
-		if (strings_have(&claim->claim.containers, *container))
+		if (strings_have(containers, *container))
 			return true;
 	}
-	/* Without PodResources nothing says otherwise. */
-	return str_eq(claim->claim.uid, other->claim.uid) && !claim->claim.containers.count &&
-	       !other->claim.containers.count;
+	return !containers->count && !other->claim.containers.count;
 }
 
 bool allocations_share_container(const struct allocation *a, const struct allocation *b)
