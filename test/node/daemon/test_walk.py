@@ -19,7 +19,7 @@ STEPS_BETWEEN_RESTS = 500
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_vf_has_two_holders_and_at_rest_nothing_is_left(node, seed, mode):
     node.show_logs = False  # the walk's history has them
-    with Walk(node, seed, mode == "exclusive") as walk:
+    with Walk(node, seed, mode == "exclusive", is_long=STEPS > 300) as walk:
         while walk.count < STEPS:
             walk.run(min(STEPS_BETWEEN_RESTS, STEPS - walk.count))
             walk.rest()

@@ -27,7 +27,6 @@ WEIGHTS = {
     fault_steps.start_daemon: 120,
     fault_steps.stop_kubelet: 4,
     fault_steps.start_kubelet: 60,
-    fault_steps.lose_kubelets_claims: 10,
     fault_steps.stop_api_server: 3,
     fault_steps.start_api_server: 120,
     fault_steps.fill_disk: 6,
@@ -37,13 +36,16 @@ WEIGHTS = {
     fault_steps.damage_record: 5,
     fault_steps.delete_state_file: 2,
 }
+# The daemon takes a minute to mend each of these, so only long walks have them.
+LASTING_WEIGHTS = {fault_steps.lose_kubelets_claims: 10}
 REST_DEADLINE = 90  # the sweep comes once a minute, and a failed admission is kept as long
 
 
 class Walk:
     """A context manager. If anything fails inside it, it prints the seed and the steps."""
 
-    def __init__(self, node, seed, exclusive):
+    def __init__(self, node, seed, exclusive, is_long=False):
+        self.weights = WEIGHTS | (LASTING_WEIGHTS if is_long else {})
         self.seed, self.history, self.count = seed, [], 0
         self.chance = random.Random(f"{seed} {exclusive}")
         self.world = World(node, self.chance, exclusive)
@@ -82,7 +84,7 @@ class Walk:
         fault_steps.await_service(self.world)
         last = self.count + steps
         while self.count < last:
-            [step] = self.chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
+            [step] = self.chance.choices(list(self.weights), list(self.weights.values()))
             self.count += bool(self._take(step))
 
     def rest(self):
