@@ -14,6 +14,7 @@ enum { FEW = 50, MANY = 4 * FEW, SLOTS_PER_POD = 4 };
 
 static size_t comparisons;
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 /* These two take the place of the C library's in all of the program. */
 int strcmp(const char *a, const char *b)
 {
@@ -29,6 +30,8 @@ int strverscmp(const char *a, const char *b)
 	return strlen(a) == strlen(b) ? strcmp(a, b) : strlen(a) < strlen(b) ? -1 : 1;
 }
 
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
 /* One PF and its VFs. */
 static struct inventory *host_with(const struct world *world, int vfs)
 {
@@ -40,7 +43,7 @@ static struct inventory *host_with(const struct world *world, int vfs)
 	for (int n = 0; n < vfs; n++) {
 		struct function *vf = &inventory->functions[n + 1];
 
-		world_add_function(world, inventory, 0, 0, inventory->functions);
+		world_add_function(world, inventory, 0, 0, must(inventory->functions));
 		vf->index = n;
 		vf->id = vf->pci_address = arena_printf(&inventory->arena, "0000:%02x:%02x.%d",
 							0x20 + n / 256, n / 8 % 32, n % 8);

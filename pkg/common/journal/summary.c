@@ -157,7 +157,7 @@ static struct cached_record *refresh_record(struct journal_cache *cache, const c
 {
 	const size_t *position = map_find(&cache->positions, key);
 	scoped(cached_record) struct cached_record *known =
-		position ? take(cache->records[*position]) : NULL;
+		position && cache->records ? take(cache->records[*position]) : NULL;
 
 	if (known && !passes(filter, &known->summary))
 		return take(known);
