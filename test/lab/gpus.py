@@ -22,8 +22,9 @@ def _running(program: str) -> Iterator[None]:
     protos = (session.PROJECT / "pkg/daemon/kubelet/rpc").glob("*.proto")
     for path in (session.PROJECT / "test/support/kubelet/api.py", *protos):
         node.write(f"/opt/gpu/{path.relative_to(session.PROJECT)}", path)
-    for name in (program, "serving"):
-        node.write(f"{_FOLDER}/{name}.py", Path(__file__).with_name("on_node") / f"{name}.py")
+    sources = Path(__file__).with_name("on_node")
+    node.write(f"{_FOLDER}/{program}.py", sources / f"{program}.py")
+    node.write(f"{_FOLDER}/lab/on_node/serving.py", sources / "serving.py")
     try:
         with node.background(program, f"python3 {_FOLDER}/{program}.py"):
             yield

@@ -6,9 +6,8 @@ import urllib.request
 from pathlib import Path
 from typing import Any
 
-from serving import Fields, gpu_uuids, serve, unary_methods
-
 from kubelet import api
+from lab.on_node.serving import Fields, gpu_uuids, serve, unary_methods
 
 DRIVER = "gpu.nvidia.com"
 KIND = f"k8s.{DRIVER}/claim"

@@ -5,9 +5,8 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from serving import Fields, gpu_uuids, serve, unary_methods
-
 from kubelet import api
+from lab.on_node.serving import Fields, gpu_uuids, serve, unary_methods
 
 
 def shuffled_rounds() -> Iterator[str]:
