@@ -7,12 +7,10 @@
 #include "pkg/base/log.h"
 #include "pkg/daemon/container/cdi.h"
 #include "pkg/daemon/container/node_folder.h"
+#include "pkg/daemon/host/runtime.h"
 
 /* The runtime quotes this name when it fails to mount the directory over a file. */
 #define GUARD_NAME "enable-CDI-in-the-container-runtime"
-
-/* The host's /run, below the host root. */
-#define HOST_RUN "/proc/1/root/run"
 
 static struct node_source source_of(const struct container_context *context, struct arena *arena)
 {
@@ -104,16 +102,9 @@ static struct strings select_nodes(const struct strings *nodes, bool renumbered,
 	return selected;
 }
 
-static bool runs_crio(const struct container_context *context)
-{
-	scoped(mem) char *socket = xprintf("%s" HOST_RUN "/crio/crio.sock", context->host_root);
-
-	return file_exists(AT_FDCWD, socket);
-}
-
 static bool cdi_dir_is_the_hosts(const struct container_context *context)
 {
-	scoped(mem) char *path = xprintf("%s" HOST_RUN "/cdi", context->host_root);
+	scoped(mem) char *path = xprintf("%s" HOST_FILES "/run/cdi", context->host_root);
 	struct stat ours, hosts;
 
 	return stat(CDI_DIR, &ours) == 0 && stat(path, &hosts) == 0 &&
@@ -132,7 +123,7 @@ static enum delivery delivery_of(const struct container_context *context, const 
 		return BY_CDI;
 	if (!pool_is_exclusive(pool) || !pool->config->traits->run_rdma)
 		return BY_PATH;
-	if (runs_crio(context))
+	if (runtime_is_crio(context->host_root))
 		return cdi_dir_is_the_hosts(context) ? BY_CDI : BY_PATH;
 	return BY_FOLDER;
 }
@@ -243,7 +234,7 @@ static int add_guard(const struct container_context *context, struct container_e
 {
 	const char *guard = arena_printf(out->arena, "%s/" GUARD_NAME, context->state_dir);
 
-	if (runs_crio(context))
+	if (runtime_is_crio(context->host_root))
 		return 0;
 	edits_add_mount(out, RUN_RDMA "/" NCCL_CONF, guard);
 	return dir_make(guard, 0755, err);

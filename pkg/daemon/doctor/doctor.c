@@ -29,6 +29,7 @@ static const struct check {
 	{ "uverbs", .of_node = check_uverbs },
 	{ "smi", .of_node = check_smi },
 	{ "kubelet", .of_node = check_kubelet },
+	{ "dra", .of_node = check_dra },
 	{ "nri", .of_node = check_nri },
 	{ "cni", .of_node = check_cni },
 };

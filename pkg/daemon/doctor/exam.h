@@ -64,6 +64,7 @@ void check_no_fabric(struct exam *exam);
 void check_uverbs(struct exam *exam);
 void check_smi(struct exam *exam);
 void check_kubelet(struct exam *exam);
+void check_dra(struct exam *exam);
 void check_nri(struct exam *exam);
 void check_cni(struct exam *exam);
 

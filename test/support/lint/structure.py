@@ -19,11 +19,11 @@ from pathlib import Path
 SHARED = "base kernel/sysfs kernel/netlink common common/journal common/cni_socket common/ovsdb"
 PROGRAMS = {
     "rdma-device-plugin": """
-        daemon/loop daemon/host/inventory daemon/host/bridges daemon/host/setup daemon/host/lldp
-        daemon/host daemon/model/selector daemon/model/config
+        daemon/loop daemon/cluster/api daemon/host/inventory daemon/host/bridges daemon/host/setup
+        daemon/host/lldp daemon/host daemon/model/selector daemon/model/config
         daemon/model/rails daemon/model/allocations daemon/model/pools daemon/model/view
         daemon/model/ledger daemon/model/setup daemon/doctor daemon/container daemon/cniserver
-        daemon/metrics daemon/kubelet/rpc daemon/kubelet daemon/nri daemon/cluster/api
+        daemon/metrics daemon/kubelet/rpc daemon/kubelet daemon/nri
         daemon/cluster tools/inspect tools/install daemon
     """,
     "rdma-cni": """
