@@ -53,7 +53,7 @@ test-node test-slow: $(BUILD)/test/rdma-cni-modelled
 
 # The daemon, with the calls that change an adapter sent to test/support/hosts/driver.py.
 
-DRIVER_CALLS := file_write_value netlink_send netlink_ask vf_list link_get
+DRIVER_CALLS := file_write_value netlink_send netlink_ask vf_list link_get clock_gettime
 GRPC_SHARED := -lgrpc_unsecure -lgpr -labsl_synchronization -lm
 
 $(BUILD)/test/rdma-device-plugin-modelled: $(call objects,release,test/support/hosts/driver.c) \

@@ -13,7 +13,7 @@
 #include "pkg/daemon/publish.h"
 #include "pkg/daemon/release.h"
 
-/* A row to be. Its strings are its own, because binding a slot may replace the view. */
+/* A row to be. It borrows from the claim and the view. */
 struct part {
 	const struct claimed_device *first;
 	const char *resource;
@@ -106,9 +106,9 @@ static int add_to_parts(const struct daemon *daemon, const struct claimed_device
 	if (!part) {
 		part = arena_push(arena, parts->items, parts->count);
 		part->first = device;
-		part->resource = arena_strdup(arena, pool->config->resource_name);
+		part->resource = pool->config->resource_name;
 	}
-	strings_add(arena, &part->ids, arena_strdup(arena, unit->id));
+	strings_add(arena, &part->ids, unit->id);
 	return 0;
 }
 
@@ -246,6 +246,28 @@ static int add_rows(struct daemon *daemon, const struct claim_owner *names,
 	return 0;
 }
 
+/*
+ * The kubelet keeps one claim of a name, so it has forgotten an earlier one. PodResources names
+ * claims without their UIDs, and would show that one as in use for as long as this one is.
+ */
+static void release_namesake(struct daemon *daemon, const struct claim_owner *names)
+{
+	for_each(each, daemon->allocations.rows, daemon->allocations.count) {
+		const struct claim_owner *other = &(*each)->claim;
+
+		if (!claim_is_prepared(*each) || !str_eq(other->name, names->name) ||
+		    !str_eq(other->namespace, names->namespace) || str_eq(other->uid, names->uid))
+			continue;
+
+		scoped(mem) char *uid = xstrdup(other->uid);
+
+		log_warning("claim %s/%s has been replaced, but was never unprepared; releasing it",
+			    names->namespace, names->name);
+		claim_release(daemon, uid);
+		return;
+	}
+}
+
 int claim_admit(struct daemon *daemon, const struct claim_owner *names,
 		const struct resource_claim *claim, const struct pod_devices *pod,
 		struct error *err)
@@ -254,6 +276,7 @@ int claim_admit(struct daemon *daemon, const struct claim_owner *names,
 	const bool is_new = !is_recorded(daemon, names->uid, claim);
 	bool binds = false;
 
+	release_namesake(daemon, names);
 	if (check_namespace(daemon, names, claim, err) < 0)
 		return err->code;
 	/* Rows that differ are of an earlier allocation, whose Unprepare never arrived. */

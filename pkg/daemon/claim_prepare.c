@@ -18,7 +18,6 @@
 #include "pkg/daemon/kubelet/messages.h"
 #include "pkg/daemon/kubelet/podresources.h"
 #include "pkg/daemon/memlock.h"
-#include "pkg/daemon/model/allocations/claim_rows.h"
 #include "pkg/daemon/persist.h"
 #include "pkg/daemon/publish.h"
 
@@ -164,8 +163,7 @@ static void end_round(void *context, const struct assignments *report)
 
 	(void)report;
 	for_each(item, job->items, job->count) {
-		/* A claim that is settled is described again, as a later one may share a container.
-		 */
+		/* Even a settled claim is described again, as another may share its container. */
 		if (item->admitted && job->call) {
 			item->err = (struct error){ 0 };
 			claim_describe(job->daemon, item->names.uid, &item->err);
@@ -217,12 +215,14 @@ static void on_pod_known(void *context, const struct pod_devices *pod, const str
 	struct job *job = context;
 	struct item *item = &job->items[job->next];
 
-	/* After the answer the kubelet may have unprepared the claim already. */
 	if (!job->call) {
 		finish(job);
 		return;
 	}
-	if (err->code && claim_has_slots_to_bind(job->daemon, item->names.uid, &item->claim))
+	/* The kubelet gives up the call when the pod is deleted, and goes on to Unprepare. */
+	if (!json_object_get(job->daemon->claim_prepare->asked, item->names.uid))
+		error_set(&item->err, -ESTALE, "it was unprepared meanwhile");
+	else if (err->code && claim_has_slots_to_bind(job->daemon, item->names.uid, &item->claim))
 		item->err = *err;
 	else
 		item->admitted =
@@ -351,15 +351,6 @@ int claim_unprepare_handle(struct daemon *daemon, struct rpc_call *call, struct 
 	}
 	rpc_reply(call, &response.base);
 	return 0;
-}
-
-bool claim_unprepare_is_due(const struct daemon *daemon)
-{
-	for_each(row, daemon->allocations.rows, daemon->allocations.count) {
-		if (claim_is_prepared(*row))
-			return true;
-	}
-	return json_object_size(daemon->claim_prepare->asked);
 }
 
 void claim_prepare_start(struct daemon *daemon)

@@ -6,7 +6,6 @@
 #include "pkg/base/hash.h"
 #include "pkg/daemon/claim_admit.h"
 #include "pkg/daemon/cluster_link.h"
-#include "pkg/daemon/container/cdi.h"
 #include "pkg/daemon/lookup.h"
 #include "pkg/daemon/model/allocations/claim_rows.h"
 #include "pkg/daemon/model/allocations/reconcile.h"
@@ -105,10 +104,11 @@ int claim_describe_pod(struct daemon *daemon, const struct question *pod, struct
 
 static void keep_described(struct daemon *daemon, struct allocation *row)
 {
+	const struct container_context context = daemon_container_context(daemon);
 	struct error why;
 
 	if ((row->claim.described == fingerprint(daemon->view, row) &&
-	     cdi_slots_defined(row->cdi_name)) ||
+	     container_claim_has_files(&context, row)) ||
 	    describe(daemon, row, &why) == 0 || clock_ms() < row->made_ms + COMPLAIN_AFTER_MS)
 		return;
 	if (str_eq(row->claim.withheld, why.text))

@@ -3,11 +3,14 @@
 #include <errno.h>
 
 #include "pkg/base/clock.h"
+#include "pkg/base/file.h"
 #include "pkg/daemon/claim_prepare.h"
 #include "pkg/daemon/claim_upkeep.h"
+#include "pkg/daemon/cluster_link.h"
 #include "pkg/daemon/kubelet/dra_health.h"
 #include "pkg/daemon/kubelet/messages.h"
 #include "pkg/daemon/kubelet/registration.h"
+#include "pkg/daemon/model/allocations/claim_rows.h"
 #include "pkg/daemon/model/pools/dra_names.h"
 #include "pkg/daemon/resource_slices.h"
 
@@ -22,12 +25,47 @@ struct dra {
 	struct rpc *rpc;
 	struct resource_slices *slices;
 	struct dra_health *health;
+	char *mark; /* the path of a file which says that the kubelet has known the driver */
 
 	/* These two are NULL while the node has no use for the driver. */
 	struct rpc_server *server;
 	struct registration *registration;
 	int64_t needed_ms;
 };
+
+static bool has_pools_or_claims(const struct daemon *daemon)
+{
+	for_each(pool, daemon->view->pools.items, daemon->view->pools.count) {
+		if (pool->config->api == POOL_API_DRA && !pool->retired)
+			return true;
+	}
+	for_each(row, daemon->allocations.rows, daemon->allocations.count) {
+		if (claim_is_prepared(*row))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A pod cannot end until the kubelet has unprepared its claims, even one whose Prepare failed or
+ * never came. So a driver that the kubelet has known stays. One that cannot delete its slices goes,
+ * for the kubelet then deletes them.
+ */
+static bool is_needed(const struct dra *dra)
+{
+	return has_pools_or_claims(dra->daemon) ||
+	       (cluster_link_api(dra->daemon) && file_exists(AT_FDCWD, dra->mark));
+}
+
+/* An unwritable state directory is reported elsewhere, and the next poll tries again. */
+static void keep_mark(const struct dra *dra)
+{
+	struct error ignored;
+
+	if (registration_is_accepted(dra->registration) && has_pools_or_claims(dra->daemon) &&
+	    !file_exists(AT_FDCWD, dra->mark))
+		file_replace(dra->mark, "", 0, 0600, FILE_VOLATILE, &ignored);
+}
 
 static void on_call(void *context, struct rpc_call *call)
 {
@@ -36,7 +74,11 @@ static void on_call(void *context, struct rpc_call *call)
 	struct error err;
 	int rc;
 
-	if (registration_handle(dra->registration, call) || dra_health_serve(dra->health, call))
+	if (registration_handle(dra->registration, call)) {
+		keep_mark(dra);
+		return;
+	}
+	if (dra_health_serve(dra->health, call))
 		return;
 	dra->needed_ms = clock_ms();
 	if (str_eq(method, DRA_METHOD("NodePrepareResources")))
@@ -47,15 +89,6 @@ static void on_call(void *context, struct rpc_call *call)
 		rc = error_set(&err, -ENOSYS, "unknown method %s", method);
 	if (rc < 0)
 		message_refuse(DRA_DRIVER, call, &err);
-}
-
-static bool is_needed(const struct daemon *daemon)
-{
-	for_each(pool, daemon->view->pools.items, daemon->view->pools.count) {
-		if (pool->config->api == POOL_API_DRA && !pool->retired)
-			return true;
-	}
-	return claim_unprepare_is_due(daemon);
 }
 
 static void open_socket(struct dra *dra)
@@ -88,11 +121,12 @@ static void keep_socket(struct frontend *self)
 {
 	struct dra *dra = (struct dra *)self;
 
-	if (is_needed(dra->daemon)) {
+	if (is_needed(dra)) {
 		dra->needed_ms = clock_ms();
 		if (!dra->server)
 			open_socket(dra);
 		registration_check(dra->registration);
+		keep_mark(dra);
 	} else if (dra->server && clock_ms() > dra->needed_ms + LINGER_MS) {
 		log_info("no pool or claim needs " DRA_DRIVER " any more");
 		close_socket(self);
@@ -141,6 +175,7 @@ struct frontend *dra_start(struct daemon *daemon, struct rpc *rpc)
 		.rpc = rpc,
 		.slices = resource_slices_start(daemon),
 		.health = dra_health_new(&daemon->loop),
+		.mark = xprintf("%s/dra-registered", daemon->options->state_dir),
 	};
 	claim_prepare_start(daemon);
 	claim_upkeep_start(daemon);

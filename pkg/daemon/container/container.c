@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "pkg/base/file.h"
 #include "pkg/daemon/container/cdi.h"
 #include "pkg/daemon/container/interfaces.h"
 #include "pkg/daemon/model/allocations/holdings.h"
@@ -226,6 +227,16 @@ int container_prepare_claim(const struct container_context *context,
 	/* An earlier spec may name nodes that are another pod's by now. */
 	cdi_remove_slots(row->cdi_name);
 	return err->code;
+}
+
+bool container_claim_has_files(const struct container_context *context,
+			       const struct allocation *row)
+{
+	scoped(arena) struct arena arena = { 0 };
+	const char *rundir = rundir_path(context->rundirs, row->resource, &row->ids, &arena);
+
+	return cdi_slots_defined(row->cdi_name) &&
+	       file_exists(AT_FDCWD, arena_printf(&arena, "%s/" NCCL_CONF, rundir));
 }
 
 /* A stand-in for a Go plugin has no slots, and those in the CDI folder are a second daemon's. */

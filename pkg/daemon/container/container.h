@@ -40,6 +40,10 @@ int container_prepare_claim(const struct container_context *context,
 			    const struct allocations *table, const struct allocation *row,
 			    const struct attachment_summaries *journal, struct error *err);
 
+/* Whether both are still there. */
+bool container_claim_has_files(const struct container_context *context,
+			       const struct allocation *row);
+
 /* Fails unless the CNI has attached the network of the row's pool to the row's pod. */
 int container_check_network(const struct pool *pool, const struct allocations *table,
 			    const struct allocation *row,

@@ -2,15 +2,19 @@
 
 import dataclasses
 import shutil
+import signal
+import threading
 
 import pytest
 
 import hosts
 from apiserver.cluster import start_with_cluster
+from hosts.driver import MODELLED, Driver
 from kubelet import STATE_DIR, Claim, Container, PrepareError, grpc, wait_until
 from kubelet.pools import ETH, VFS, VFS_VARIABLE, addresses, config, shared, sriov, verbs_in
 from kubelet.runtime import SPEC_DIR, read_cdi_specs
 from kubelet.state import rows
+from kubelet.wait import DEADLINE
 
 DRA = sriov(api="dra")
 
@@ -22,6 +26,15 @@ def host(node):
 
 def run_claim(kubelet, resource=VFS, wanted=1):
     return kubelet.run([Container({}, claims=[Claim({"nic": (resource, wanted)})])])
+
+
+def claims_held():
+    return [row["claim"]["uid"] for row in rows() if row["deviceIDs"]]
+
+
+def problems(cluster):
+    found = cluster.get("/apis/rdma.internal/v1alpha1/rdmanodes/node1") or {}
+    return found.get("status", {}).get("problems", [])
 
 
 def wait_for_specs(count):
@@ -94,16 +107,108 @@ def test_lost_state_is_recovered_from_the_kubelet(node, allocation):
     assert [d["pciAddress"] for d in devices] == [f["id"] for f in before["functions"]]
 
 
-@pytest.mark.slow
-def test_a_claim_that_is_never_unprepared_is_released_once_nothing_has_it(node):
+def test_a_deleted_run_rdma_is_written_again(node):
     kubelet, _ = start_with_cluster(node, config(DRA))
-    forgotten = run_claim(kubelet)
+    pod = run_claim(kubelet)
+    devices = pod.main.rdma_devices()
+    shutil.rmtree(STATE_DIR / "containers")
+    node.settle()
+    wait_until(lambda: list(STATE_DIR.glob("containers/*/nccl.conf")), "its /run/rdma")
+    assert kubelet.start_pod(pod).main.rdma_devices() == devices
+
+
+def test_a_claim_that_is_never_unprepared_is_released_once_nothing_has_it(node, host):
+    node.program = MODELLED
+    node.keep(Driver(host))
+    kubelet, cluster = start_with_cluster(node, config(DRA))
+    pods = [run_claim(kubelet), run_claim(kubelet)]
+    deleted, moved = (pod.claims[0] for pod in pods)
     unlisted = Claim({"nic": (VFS, 1)})
     kubelet.run([Container({}, "init", "init", claims=[unlisted]), Container({})])
     kubelet.dra.lose_state()
-    kubelet.delete(forgotten)
-    node.daemon.wait_for_log("was never unprepared", 100)
-    wait_until(lambda: [row["claim"]["uid"] for row in rows()] == [unlisted.uid], "one row")
+    for pod in pods:
+        kubelet.delete(pod)
+    [result] = moved.results
+    moved.results = [dataclasses.replace(result, pool=result.pool.replace("node1", "node2"))]
+    moved.pods = {"another-uid": "elsewhere"}
+    cluster.write_claim(moved)
+    node.daemon.ask({"version": 1, "op": "pod", "pod": pods[0].identity})  # it reads PodResources
+    node.settle()
+    assert claims_held() == [deleted.uid, moved.uid, unlisted.uid]
+
+    # The second question about the claim that stays follows the verdict on the first.
+    for _ in range(2):
+        cluster.requests.clear()
+        node.daemon.process.send_signal(signal.SIGUSR1)
+        node.settle()
+        wait_until(lambda: any(unlisted.name in path for _, path in cluster.requests), "a doubt")
+    assert claims_held() == [unlisted.uid]
+    assert node.daemon.log.count("was never unprepared") == 2
+
+
+def test_a_forgotten_claim_makes_way_for_the_next_of_its_name(node):
+    kubelet, _ = start_with_cluster(node, config(DRA))
+    old, new = (Claim({"nic": (VFS, 1)}, name="nic") for _ in range(2))
+    pod = kubelet.run([Container({}, claims=[old])], "worker")
+    kubelet.dra.lose_state()
+    kubelet.delete(pod)
+    kubelet.run([Container({}, claims=[new])], "worker")
+    assert new.devices() == old.devices()
+    assert claims_held() == [new.uid]
+
+
+def test_a_prepare_that_the_kubelet_gave_up_holds_nothing_after_unprepare(node):
+    kubelet, cluster = start_with_cluster(node, config(DRA))
+    pod = kubelet.admit([Container({}, claims=[Claim({"nic": (VFS, 1)})])])
+    kubelet.wait_for_driver()
+    reading, answering = threading.Event(), threading.Event()
+
+    def hang(_, path):
+        if "resourceclaims" in path:
+            reading.set()
+            answering.wait(DEADLINE)
+
+    cluster.refuses = hang
+    with pytest.raises(PrepareError, match="Deadline Exceeded"):
+        kubelet.dra.prepare(pod, timeout=0.3)
+    assert reading.wait(DEADLINE)
+    kubelet.dra.unprepare(pod)
+    answering.set()
+    node.daemon.wait_for_log("unprepared meanwhile")
+    assert not rows()
+
+
+def test_a_pod_that_was_never_prepared_can_end_after_the_last_pool_has_gone(node):
+    kubelet, _ = start_with_cluster(node, config(DRA))
+    with pytest.raises(PrepareError, match="vlan"):
+        kubelet.run([Container({}, claims=[Claim({"nic": (VFS, 1)}, parameters={"vlan": 1})])])
+    node.daemon.stop()
+    node.write_config(config(sriov()))
+    node.daemon.start()
+    kubelet.wait_for_driver(2)
+    kubelet.delete(kubelet.pods[0])
+
+    (STATE_DIR / "dra-registered").unlink()
+    wait_until(lambda: not kubelet.dra.is_registered, "the driver to go")
+
+
+def test_a_kubelet_that_refuses_the_driver_is_reported_until_it_relents(node):
+    kubelet, cluster = start_with_cluster(node, config(shared()))
+    node.wait_until_ready()
+    kubelet.refuse_registrations = 10**6
+    node.write_config(config(DRA, shared()))
+    [problem] = wait_until(lambda: problems(cluster), "the problem")
+    assert problem["reason"] == "DraUnavailable"
+    assert "the kubelet is not ready" in problem["message"]
+    assert node.daemon.metric("rdma_pool_registered", resource=VFS) == 0
+    assert not (STATE_DIR / "dra-registered").exists()
+    node.wait_until_ready()
+    assert kubelet.run({ETH: 1})
+
+    kubelet.refuse_registrations = 0
+    assert run_claim(kubelet)
+    node.daemon.wait_for_metric("rdma_pool_registered", 1, resource=VFS)
+    wait_until(lambda: not problems(cluster), "the problem to go")
 
 
 def test_a_pool_goes_to_dra_but_for_what_pods_hold(node, host):
@@ -151,7 +256,6 @@ def test_a_pool_leaves_dra_but_for_what_claims_hold(node, host):
     assert held not in kubelet.wait_for(VFS, healthy=3).devices
     kubelet.delete(pod)
     kubelet.wait_for(VFS, healthy=4)
-    wait_until(lambda: not kubelet.dra.is_registered, "the driver to go")
 
 
 def test_a_claims_pool_may_leave_the_config(node):
@@ -185,11 +289,7 @@ def test_on_a_cluster_without_dra_the_status_says_why(node):
     cluster.refuses = lambda _, path: 404 if "resource.k8s.io" in path else None
     node.write_config(config(DRA, shared()))
     node.restart_daemon()
-
-    def reasons():
-        found = cluster.get("/apis/rdma.internal/v1alpha1/rdmanodes/node1") or {}
-        return [problem["reason"] for problem in found.get("status", {}).get("problems", [])]
-
-    wait_until(lambda: reasons() == ["DraUnavailable"], "the problem")
+    [problem] = wait_until(lambda: problems(cluster), "the problem")
+    assert problem["reason"] == "DraUnavailable"
     node.wait_until_ready()
     assert kubelet.run({ETH: 1})

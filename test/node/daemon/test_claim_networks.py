@@ -1,5 +1,6 @@
 """DRA claims and the real rdma-cni: attaching, and that no pod starts without its network."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -118,6 +119,26 @@ def test_while_the_daemon_is_down_only_holders_wait(node, runtime):
     assert attach(node, runtime, kubelet.admit({}), CHAINED).is_empty()
     sandbox.add(CHAINED)
     assert_cannot_start(kubelet, holder)
+
+
+def test_an_api_server_that_hangs_stalls_only_prepare(node, runtime):
+    pools = sriov(api="dra", network=FABRIC), shared()
+    kubelet, cluster = start_with_cluster(node, config(*pools))
+    kubelet.wait_for_driver()
+    holder = prepared(kubelet, Claim({"nic": (VFS, 1)}))
+    stalled = kubelet.admit([Container({}, claims=[Claim({"nic": (VFS, 1)})])])
+    answering = threading.Event()
+    cluster.refuses = lambda *_: not answering.wait()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(kubelet.dra.prepare, stalled)
+        try:
+            assert kubelet.run({ETH: 1})
+            assert attach(node, runtime, holder, CHAINED).links().keys() == {"rdma0"}
+            kubelet.delete(kubelet.start_pod(holder))
+            assert not waiting.done()
+        finally:
+            answering.set()
+        waiting.result()
 
 
 def test_a_vf_goes_to_the_next_claim_only_when_it_is_back(node, runtime):

@@ -109,6 +109,14 @@ def test_a_container_is_told_of_all_its_claims_and_resources(node, start):
     assert verbs_in(other.got) == verbs_nodes(node.host.vfs[2:3])
 
 
+def test_a_claim_overrides_none_of_the_pods_settings_but_its_nccl_file(start):
+    kubelet, _ = start()
+    own = {"NCCL_IB_HCA": "mine", "UCX_NET_DEVICES": "mine", "NCCL_CONF_FILE": "/mine"}
+    env = kubelet.run([using(Claim({"nic": (VFS, 1)}), own_env=own)]).main.got.env
+    assert env.keys() == {*own, VFS_VARIABLE, f"{VFS_VARIABLE}_INFO"}
+    assert env.items() >= (own | {"NCCL_CONF_FILE": "/run/rdma/nccl.conf"}).items()
+
+
 def test_requests_decide_which_container_gets_a_device(node, start):
     kubelet, _ = start()
     a, b = node.host.vfs[:2]

@@ -1,14 +1,18 @@
 /*
  * Linked over the daemon's own calls with --wrap. It sends what would change an adapter to
  * test/support/hosts/driver.py, and shows a veth as InfiniBand if the model says so.
+ * SIGUSR1 puts the daemon's clock a minute ahead.
  */
 #include <errno.h>
 #include <linux/rtnetlink.h>
 #include <netlink/msg.h>
 #include <netlink/socket.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <time.h>
 
 #include "pkg/base/file.h"
 #include "pkg/kernel/netlink/link.h"
@@ -24,6 +28,29 @@ WRAPPED(netlink_send);
 WRAPPED(netlink_ask);
 WRAPPED(vf_list);
 WRAPPED(link_get);
+WRAPPED(clock_gettime);
+
+static atomic_int skipped_s;
+
+static void skip_a_minute(int number)
+{
+	(void)number;
+	skipped_s += 60;
+}
+
+__attribute__((constructor)) static void listen_for_skips(void)
+{
+	signal(SIGUSR1, skip_a_minute);
+}
+
+int model_clock_gettime(clockid_t clock, struct timespec *now)
+{
+	int rc = real_clock_gettime(clock, now);
+
+	if (rc == 0 && clock == CLOCK_MONOTONIC)
+		now->tv_sec += skipped_s;
+	return rc;
+}
 
 /* Takes the line. The answer is a byte of errno, and then the data. */
 static int ask(char *line, struct text *answer, struct error *err)

@@ -90,7 +90,7 @@ class Kubelet:
             self._serve(self.pod_resources_dir, api.POD_RESOURCES, "List", handler)
         if self._registry:
             self._watcher = RegistryWatcher(
-                self.registry_dir, self._connect, self.dra.connect, self._disconnect
+                self.registry_dir, self._connect, self._connect_driver, self._disconnect
             )
             self._watcher.start()
 
@@ -122,11 +122,18 @@ class Kubelet:
         socket = folder / "kubelet.sock"
         self._servers.append(api.serve(socket, service, method, handler, self._executor))
 
-    def _connect(self, name: str, socket: Path) -> None:
+    def _refuse_if_told(self) -> None:
         if self.refuse_registrations:
             self.refuse_registrations -= 1
             raise RegistrationError("the kubelet is not ready")
+
+    def _connect(self, name: str, socket: Path) -> None:
+        self._refuse_if_told()
         self.resources.connect(name, socket)
+
+    def _connect_driver(self, name: str, socket: Path, versions: list[str]) -> None:
+        self._refuse_if_told()
+        self.dra.connect(name, socket, versions)
 
     def _disconnect(self, name: str) -> None:
         self.resources.disconnect(name)
