@@ -129,6 +129,7 @@ static void connect_to_cluster(struct cluster_link *link)
 	}
 	link->api = api_open(loop, &server);
 	link->reader = api_open_beside(link->api);
+	api_set_eager(link->reader, true);
 	if (link->path) {
 		link->claimant = node_number_start(loop, link->api, &link->identity, store, link);
 		check_token(link, &server);

@@ -1,7 +1,6 @@
 /*
- * One request is under way at a time, and the next is chosen when it ends, so none grows stale in
- * a queue and a claim that is being prepared waits for one at most. The watch carries metadata
- * only. It says which slices to read again.
+ * Requests go out in small batches, and the next is chosen when one has ended, so none grows stale
+ * in a queue. The watch carries metadata only. It says which slices to read again.
  */
 #include "pkg/daemon/resource_slices.h"
 
@@ -29,11 +28,17 @@ struct published_pool {
 	bool is_refused; /* it waits for the retry, and holds up no other pool */
 };
 
+struct stepping {
+	struct resource_slices *slices;
+	struct published_pool *pool;
+	struct slice_step step;
+};
+
 struct resource_slices {
 	struct daemon *daemon;
 	struct timer turn;
-	bool is_busy;
-	int64_t paid_ms; /* when the requests so far will have been paid for */
+	size_t under_way; /* requests */
+	int64_t paid_ms;  /* when the requests so far will have been paid for */
 
 	bool is_stale;
 	struct view *view; /* which the plans borrow from */
@@ -46,9 +51,6 @@ struct resource_slices {
 	bool must_compare;
 	json_t *leftovers; /* slices that no pool has, by name */
 	int64_t node_wait_ms;
-
-	struct published_pool *stepping;
-	struct slice_step step;
 
 	struct timer retry;
 	int64_t backoff;
@@ -103,6 +105,10 @@ static void follow_view(struct resource_slices *slices)
 	slices->pool_count = count;
 	slices->view = count ? view_hold(daemon->view) : NULL;
 	slices->is_stale = false;
+	/* A kubelet deletes the slices as soon as it reaches the server, and no pod fits without.
+	 */
+	if (cluster_link_api(daemon))
+		api_set_eager(cluster_link_api(daemon), count > 0);
 	json_decref(take(slices->leftovers));
 }
 
@@ -133,18 +139,18 @@ static void on_retry(void *context)
 	timer_reset(&slices->turn, 0);
 }
 
-static void ask(struct resource_slices *slices, const struct api_request *request, api_done *done)
+static void ask(struct resource_slices *slices, struct api_request request, api_done *done,
+		void *context)
 {
-	slices->is_busy = true;
+	request.is_independent = true;
+	slices->under_way++;
 	slices->paid_ms = MAX(slices->paid_ms, clock_ms()) + REQUEST_COST_MS;
-	api_send(cluster_link_api(slices->daemon), request, done, slices);
+	api_send(cluster_link_api(slices->daemon), &request, done, context);
 }
 
-static struct resource_slices *answered(void *context)
+static struct resource_slices *answered(struct resource_slices *slices)
 {
-	struct resource_slices *slices = context;
-
-	slices->is_busy = false;
+	slices->under_way--;
 	timer_reset(&slices->turn, 0);
 	return slices;
 }
@@ -193,8 +199,8 @@ static void probe(struct resource_slices *slices)
 	scoped(mem) char *all = own_slices(slices);
 	scoped(mem) char *path = api_path_with(all, "limit", "1");
 
-	ask(slices, &(struct api_request){ API_GET, path, .metadata_only = true, .is_list = true },
-	    on_probed);
+	ask(slices, (struct api_request){ API_GET, path, .metadata_only = true, .is_list = true },
+	    on_probed, slices);
 }
 
 /* Anyone may ask this, whereas a list is refused alike for a missing API and a missing right. */
@@ -218,8 +224,8 @@ static void open_watch(struct resource_slices *slices)
 	if (!slices->pool_count)
 		probe(slices);
 	else if (!slices->awaits_retry)
-		ask(slices, &(struct api_request){ API_GET, .path = "/apis/" DRA_GROUP_VERSION },
-		    on_discovered);
+		ask(slices, (struct api_request){ API_GET, .path = "/apis/" DRA_GROUP_VERSION },
+		    on_discovered, slices);
 }
 
 static bool is_leftover(const struct resource_slices *slices, const json_t *object)
@@ -264,15 +270,17 @@ static bool delete_leftover(struct resource_slices *slices)
 	scoped(mem) char *path = xprintf(RESOURCE_SLICES "/%s", name);
 
 	json_object_del(slices->leftovers, name);
-	ask(slices, &(struct api_request){ API_DELETE, path, .metadata_only = true }, on_deleted);
+	ask(slices, (struct api_request){ API_DELETE, path, .metadata_only = true }, on_deleted,
+	    slices);
 	return true;
 }
 
 static void on_stepped(void *context, const struct api_reply *reply)
 {
-	struct resource_slices *slices = answered(context);
-	scoped(slice_step) struct slice_step step = slices->step;
-	struct published_pool *pool = slices->stepping;
+	scoped(mem) struct stepping *stepping = context;
+	struct resource_slices *slices = answered(stepping->slices);
+	scoped(slice_step) struct slice_step step = stepping->step;
+	struct published_pool *pool = stepping->pool;
 	struct error err;
 
 	if (slice_set_finish(&pool->set, &step, reply, &err) == 0)
@@ -288,28 +296,43 @@ static void on_stepped(void *context, const struct api_reply *reply)
 	}
 }
 
-static bool take_step(struct resource_slices *slices, const json_t *node)
+static bool take_step(struct resource_slices *slices, struct published_pool *pool,
+		      const json_t *node)
 {
-	struct slice_step *step = &slices->step;
+	struct slice_step step;
 
+	if (!slice_set_next(&pool->set, node, slices->watched, &step))
+		return false;
+
+	scoped(json) json_t *body = take(step.body);
+	struct stepping *stepping = xcalloc(1, sizeof(*stepping));
+
+	*stepping = (struct stepping){ slices, pool, step };
+	ask(slices, (struct api_request){ step.verb, step.path, .body = body }, on_stepped,
+	    stepping);
+	return true;
+}
+
+/* Begins a batch. False if there is nothing to do. */
+static bool take_steps(struct resource_slices *slices, const json_t *node)
+{
 	for_each(pool, slices->pools, slices->pool_count) {
-		if (pool->is_refused)
-			continue;
-		if (slice_set_next(&pool->set, node, slices->watched, step)) {
-			scoped(json) json_t *body = take(step->body);
+		bool is_whole = !pool->is_refused;
 
-			slices->stepping = pool;
-			ask(slices, &(struct api_request){ step->verb, step->path, .body = body },
-			    on_stepped);
-			return true;
+		while (!pool->is_refused && take_step(slices, pool, node)) {
+			if (slices->under_way == API_MAX_INDEPENDENT)
+				return true;
+			is_whole = false;
 		}
+		if (!is_whole)
+			continue;
 		if (!pool->was_whole)
 			log_info("%s is published as the DRA pool %s",
 				 pool->set.plan.pool->config->resource_name,
 				 pool->set.plan.pool_name);
 		pool->was_whole = true;
 	}
-	return false;
+	return slices->under_way > 0;
 }
 
 /* True if there is more to do. */
@@ -325,7 +348,7 @@ static bool mend(struct resource_slices *slices)
 		timer_reset(&slices->turn, slices->node_wait_ms);
 		return true;
 	}
-	if (take_step(slices, node))
+	if (take_steps(slices, node))
 		return true;
 	if (!slices->must_compare)
 		return false;
@@ -333,7 +356,7 @@ static bool mend(struct resource_slices *slices)
 	slices->must_compare = false;
 	for_each(pool, slices->pools, slices->pool_count)
 		slice_set_compare(&pool->set, slices->watched);
-	return take_step(slices, node);
+	return take_steps(slices, node);
 }
 
 static void rest(struct resource_slices *slices)
@@ -354,7 +377,7 @@ static void on_turn(void *context)
 	const bool has_api = cluster_link_api(slices->daemon);
 	struct error err;
 
-	if (slices->is_busy || !daemon_has_view(slices->daemon))
+	if (slices->under_way || !daemon_has_view(slices->daemon))
 		return;
 	if (debt_ms > 0) {
 		timer_reset(&slices->turn, debt_ms);

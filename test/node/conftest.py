@@ -21,3 +21,12 @@ def node(sandbox):
 
     with Node(sandbox) as entered:
         yield entered
+
+
+@pytest.fixture(scope="session")
+def apiserver(tmp_path_factory):
+    from apiserver import new_server
+
+    with new_server(tmp_path_factory) as server:
+        server.install()
+        yield server

@@ -1,6 +1,6 @@
 {{- /*
-Takes our labels and condition off all Nodes, also those that are down, once the daemons have lost
-the right to put them back: after an uninstall, and after the upgrade that turns clusterApi off.
+Takes our labels, condition and slices off all Nodes, also those that are down, once the daemons have
+lost the right to put them back: after an uninstall, and after the upgrade that turns clusterApi off.
 */}}
 {{- $hook := "" }}
 {{- if include "rdma.clusterApi" . }}
@@ -31,9 +31,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
-  {{- if .Capabilities.APIVersions.Has "resource.k8s.io/v1" }}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, delete]}
-  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -36,11 +36,7 @@ rules:
     resourceNames: [rdma.internal]
     verbs: ["associated-node:patch"]
   {{- end }}
-  {{- $bindsClaimsToGpus := false }}
-  {{- range (include "rdma.model" . | fromJson).pools }}
-  {{- $bindsClaimsToGpus = or $bindsClaimsToGpus (and (eq (toString .api) "dra") (eq (toString .allocation) "gpu")) }}
-  {{- end }}
-  {{- if $bindsClaimsToGpus }}
+  {{- if (include "rdma.model" . | fromJson).classes }}
   # Only a pod's spec says which of its containers has which request of a claim.
   - apiGroups: [""]
     resources: [pods]

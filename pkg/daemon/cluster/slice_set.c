@@ -116,18 +116,28 @@ static struct slice *first_to_read(struct slice_set *set, const json_t *watched)
 			free(take(slice->version));
 			slice->is_known = true;
 		}
-		if (!slice->is_known)
+		if (!slice->is_known && !slice->is_asked)
 			return slice;
 	}
 	return NULL;
+}
+
+/* No write may come before that, since any slice can decide the generation. */
+static bool knows_all(const struct slice_set *set)
+{
+	for_each(slice, set->slices, set->plan.slice_count) {
+		if (!slice->is_known)
+			return false;
+	}
+	return true;
 }
 
 static struct slice *first_outdated(const struct slice_set *set, const json_t *owners,
 				    long long generation)
 {
 	for_each(slice, set->slices, set->plan.slice_count) {
-		if (!slice->version || slice->generation != generation ||
-		    slice->hash != hash_of(slice, owners))
+		if (!slice->is_asked && (!slice->version || slice->generation != generation ||
+					 slice->hash != hash_of(slice, owners)))
 			return slice;
 	}
 	return NULL;
@@ -139,11 +149,14 @@ bool slice_set_next(struct slice_set *set, const json_t *node, const json_t *wat
 	scoped(json) json_t *owners = must(
 		json_pack("[{ss ss ss ss sb}]", "apiVersion", "v1", "kind", "Node", "name",
 			  set->plan.node, "uid", api_metadata(node, "uid"), "controller", true));
-	const long long generation = next_generation(set);
 	struct slice *slice = first_to_read(set, watched);
+	const long long generation = next_generation(set);
 
-	if (!slice && !(slice = first_outdated(set, owners, generation)))
+	if (!slice && knows_all(set))
+		slice = first_outdated(set, owners, generation);
+	if (!slice)
 		return false;
+	slice->is_asked = true;
 	*out = (struct slice_step){
 		.slice = slice, .verb = API_GET, .generation = generation, .owners = take(owners)
 	};
@@ -178,7 +191,7 @@ int slice_set_finish(struct slice_set *set, const struct slice_step *step,
 	const bool is_write = step->verb != API_GET;
 	struct slice *slice = step->slice;
 
-	slice->trusts_watch = false;
+	slice->is_asked = slice->trusts_watch = false;
 	slice->is_known = !code || (code == -ENOENT && !is_write);
 	/* It was only the watch that lagged. */
 	if (!code && !is_write && slice->version &&

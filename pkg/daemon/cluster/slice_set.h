@@ -13,8 +13,8 @@
 struct slice {
 	char *name;
 	uint64_t wanted;   /* the plan's hash of it */
-	bool trusts_watch; /* the watch cannot be behind with it: it is new, or was shown as it is
-			    */
+	bool is_asked;     /* a step about it is under way */
+	bool trusts_watch; /* it is new, or the watch has shown it as it is */
 	bool is_known;     /* else it must be read, and what follows means nothing */
 	char *version;     /* its resourceVersion; NULL if there is no such slice */
 	long long generation;
@@ -47,7 +47,10 @@ bool slice_set_has(const struct slice_set *set, const char *name);
 /* Doubts each slice of which a watch, with these objects by name, shows another version. */
 void slice_set_compare(struct slice_set *set, const json_t *watched);
 
-/* False if the server has all that it should. node is the owner. */
+/*
+ * Begins a step, which may be under way beside others. False if there is none until they have
+ * finished, and so without any if the server has all that it should. node is the owner.
+ */
 bool slice_set_next(struct slice_set *set, const json_t *node, const json_t *watched,
 		    struct slice_step *out);
 

@@ -125,9 +125,13 @@ static void list_slices(struct cleaning *cleaning)
 						    on_slices_listed, cleaning });
 }
 
-/* A cluster without DRA has none, and there the chart gives no right to ask. */
+/* A cluster without DRA has none. A refusal is no failure, since kubelets delete them too. */
 static void on_slices_listed(void *context, const struct api_reply *reply)
 {
+	if (reply->err.code == -EACCES)
+		fprintf(stderr,
+			"rdma-device-plugin: any ResourceSlices are left to the kubelets: %s\n",
+			reply->err.text);
 	if (!reply->err.code || reply->err.code == -ENOENT || reply->err.code == -EACCES)
 		delete_next(context);
 	else if (should_repeat(context, &reply->err))

@@ -106,12 +106,11 @@ def test_the_notes_and_the_test_pod_claim_the_presets_pool():
 @pytest.mark.parametrize(
     "keys, expected",
     [
-        ({"api": "dra", "allocation": "gpu"}, True),
-        ({"api": "dra"}, False),
+        ({"api": "dra"}, True),
         ({"allocation": "gpu"}, False),
     ],
 )
-def test_only_late_binding_of_claims_reads_pods(keys, expected):
+def test_only_a_release_with_a_dra_pool_reads_pods(keys, expected):
     rules = render(**OWN_IPAM, pools=[pool(**keys)]).one("ClusterRole")["rules"]
     assert any("pods" in each["resources"] for each in rules) == expected
 

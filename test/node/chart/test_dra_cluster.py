@@ -6,7 +6,7 @@ import json
 import pytest
 
 import hosts
-from apiserver import dra, new_server
+from apiserver import dra
 from apiserver.dra import API, CLAIMS, DRIVER, SLICES
 from apiserver.server import ACCOUNT, GROUP, NAMESPACE
 from chart import CHART, load_all
@@ -77,21 +77,16 @@ def add_claim(server, name, *nodes):
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with new_server(tmp_path_factory) as server:
-        server.wait_for("the namespace default", lambda: server.get("/api/v1/namespaces/default"))
-        server.notes = deploy(server, POOLS)
-        for node in "mine", "other":
-            server.add_node(node)
-            server.create(SLICES, a_slice(node, node))
-            add_claim(server, node, node)
-        add_claim(server, "anywhere")
-        server.create(SLICES, a_slice("gpus", "mine", GPU_DRIVER))
-        server.mine = server.pod_token("mine")
-        server.wait_for(
-            "the policy", lambda: "Policy" in ask(server, "DELETE", f"{SLICES}/other")[1]
-        )
-        yield server
+def server(apiserver):
+    apiserver.notes = deploy(apiserver, POOLS)
+    for node in "mine", "other":
+        apiserver.add_node(node)
+        apiserver.create(SLICES, a_slice(node, node))
+        add_claim(apiserver, node, node)
+    add_claim(apiserver, "anywhere")
+    apiserver.create(SLICES, a_slice("my-gpus", "mine", GPU_DRIVER))
+    apiserver.mine = apiserver.pod_token("mine")
+    return apiserver
 
 
 def ask(server, method, path, body=None, token=None, **patch):
@@ -148,7 +143,7 @@ def test_a_daemon_makes_no_other_slice(server, body, why):
     assert status == 403 and why in message
 
 
-@pytest.mark.parametrize("name", ["other", "gpus"])
+@pytest.mark.parametrize("name", ["other", "my-gpus"])
 def test_a_daemon_only_reads_the_slices_of_other_nodes_and_drivers(server, name):
     edited = with_spec(server.get(f"{SLICES}/{name}"), devices=[{"name": "slot-0"}])
     assert ask(server, "GET", f"{SLICES}/{name}")[0] == 200
@@ -188,7 +183,7 @@ def test_a_token_that_names_no_node_writes_no_slice(server):
         ("DELETE", f"{CLAIMS}/mine"),
         ("DELETE", SLICES),
         ("DELETE", f"{API}/deviceclasses/sriovlegacy-12.nvidia.com"),
-        ("GET", "/api/v1/namespaces/default/pods/a"),
+        ("GET", "/api/v1/namespaces/default/pods"),
     ],
 )
 def test_rbac_grants_nothing_else(server, method, path):
@@ -224,15 +219,15 @@ def test_a_daemon_runs_on_the_release_and_each_template_gets_its_own_pool(server
     host = node.build(hosts.plane_host, rails=3, vfs=1)
     host.planes[2][1].set_port("DOWN")
     config = server.get(f"/api/v1/namespaces/{NAMESPACE}/configmaps/{ACCOUNT}")["data"]
-    with server.access("node1") as access, server.scheduler():
-        dra.make_schedulable(server, "node1")
-        node.start_daemon(config["config.json"], "--node-name=node1", wrapper=access.wrapper)
+    with server.access("released") as access, server.scheduler():
+        dra.make_schedulable(server, "released")
+        node.start_daemon(config["config.json"], "--node-name=released", wrapper=access.wrapper)
         for name, prefix in ("sriovlegacy-12.nvidia.com", "bundle-"), ("shared-eth.rdma", "share-"):
             template = server.get(f"{API}/namespaces/default/resourceclaimtemplates/{name}")
-            dra.add_pod(server, name, "node1", *template["spec"]["spec"]["devices"]["requests"])
+            dra.add_pod(server, name, "released", *template["spec"]["spec"]["devices"]["requests"])
             (result,) = dra.allocated(server, name)
             assert result["device"].startswith(prefix)
-        stored = server.wait_for("the status", lambda: server.get(f"{GROUP}/rdmanodes/node1"))
+        stored = server.wait_for("the status", lambda: server.get(f"{GROUP}/rdmanodes/released"))
 
     # The server drops what the CRD does not list, and says nothing.
     rail = stored["status"]["rails"][1]
@@ -249,9 +244,11 @@ def test_the_last_pool_can_leave_dra_while_claims_are_held_and_come_back(server)
         return daemons["spec"]["template"]
 
     def classes():
-        return [each["metadata"]["name"] for each in server.get(f"{API}/deviceclasses")["items"]]
+        path = f"{API}/deviceclasses?labelSelector=app.kubernetes.io/name={ACCOUNT}"
+        return [each["metadata"]["name"] for each in server.get(path)["items"]]
 
     before = pod_template()
+    assert ask(server, "GET", f"{dra.PODS}/absent")[0] == 404
     deploy(server, [each | {"api": "devicePlugin"} for each in POOLS])
     assert classes() == [] and pod_template() == before
     assert ask(server, "GET", f"{CLAIMS}/mine")[0] == 200

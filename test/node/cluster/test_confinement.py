@@ -2,7 +2,7 @@
 
 import pytest
 
-from apiserver import apiserver  # noqa: F401
+from apiserver import new_server
 from apiserver.server import GROUP, NAMESPACE, STRATEGIC_PATCH
 
 pytestmark = pytest.mark.slow
@@ -31,7 +31,15 @@ def event(name, host, about, component="rdma-device-plugin"):
 
 
 @pytest.fixture(scope="module")
-def ask(apiserver):  # noqa: F811
+def apiserver(tmp_path_factory):
+    """One of its own, since the tests choose node numbers."""
+    with new_server(tmp_path_factory) as server:
+        server.install()
+        yield server
+
+
+@pytest.fixture(scope="module")
+def ask(apiserver):
     """Sends a request with the token of the daemon on "mine", and changes nothing."""
     for number, name in enumerate(("mine", "other")):
         node = {
@@ -125,7 +133,7 @@ def test_its_node_cannot_be_given_an_owner(ask):
     assert ask("PATCH", "/api/v1/nodes/mine/status", patch)[0] == 403
 
 
-def test_its_node_cannot_be_tainted(ask, apiserver):  # noqa: F811
+def test_its_node_cannot_be_tainted(ask, apiserver):
     patch = {"spec": {"taints": [{"key": "x", "effect": "NoExecute"}]}}
     assert ask("PATCH", "/api/v1/nodes/mine", patch)[0] == 403
     before = apiserver.get("/api/v1/nodes/mine")["spec"]
@@ -148,7 +156,7 @@ def test_a_number_has_one_spelling(ask):
     assert ask("POST", f"{GROUP}/rdmanodenumbers", custom("RdmaNodeNumber", "01", "mine"))[0] == 422
 
 
-def test_a_token_that_names_no_node_writes_nothing(ask, apiserver):  # noqa: F811
+def test_a_token_that_names_no_node_writes_nothing(ask, apiserver):
     status, message = ask("PATCH", "/api/v1/nodes/mine/status", LABEL, apiserver.token(None))
     assert status == 403
     assert "names no node" in message

@@ -9,6 +9,7 @@ import yaml
 
 from apiserver import new_server
 from apiserver.access import Access
+from apiserver.dra import DRIVER, SLICES
 from apiserver.server import ACCOUNT, CHART, NAMESPACE, STRATEGIC_PATCH
 from kubelet import DAEMON
 
@@ -19,11 +20,12 @@ COLLECTIONS = {
     "apiextensions.k8s.io/v1/customresourcedefinitions": 2,
     "rbac.authorization.k8s.io/v1/clusterroles": 1,
     "rbac.authorization.k8s.io/v1/clusterrolebindings": 1,
-    "admissionregistration.k8s.io/v1/validatingadmissionpolicies": 1,
-    "admissionregistration.k8s.io/v1/validatingadmissionpolicybindings": 1,
+    "admissionregistration.k8s.io/v1/validatingadmissionpolicies": 2,
+    "admissionregistration.k8s.io/v1/validatingadmissionpolicybindings": 2,
 }
 NOTHING = dict.fromkeys(COLLECTIONS, 0)
 NODES = 20  # more than a page
+GPU_DRIVER = "gpu.example.com"
 THEN = "2020-01-01T00:00:00Z"
 
 
@@ -55,6 +57,11 @@ def mark_nodes(api):
         api.must("PATCH", f"/api/v1/nodes/n{index}/status", patch, STRATEGIC_PATCH)
 
 
+def add_slice(api, driver):
+    spec = {"driver": driver, "nodeName": "n0", "pool": {"name": "n0", "resourceSliceCount": 1}}
+    api.create(SLICES, {"metadata": {"generateName": "slice-"}, "spec": spec})
+
+
 def run_job(api):
     pod = api.wait_for("the Job", lambda: api.get(JOB))["spec"]["template"]["spec"]
     token = api.token(None, account=pod["serviceAccountName"])
@@ -70,6 +77,8 @@ def run_job(api):
 
 def helm_leaves_nothing(api, *words):
     mark_nodes(api)
+    add_slice(api, DRIVER)
+    add_slice(api, GPU_DRIVER)
     with ThreadPoolExecutor() as pool:
         helm = pool.submit(api.helm, *words)
         run_job(api)
@@ -77,6 +86,7 @@ def helm_leaves_nothing(api, *words):
     for node in api.get("/api/v1/nodes")["items"]:
         assert node["metadata"]["labels"] == {"zone": "a"}
         assert [each["type"] for each in node["status"]["conditions"]] == ["Ready"]
+    assert {each["spec"]["driver"] for each in api.get(SLICES)["items"]} == {GPU_DRIVER}
     api.wait_for("the CRDs to go", lambda: ours(api) == NOTHING)
 
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import hosts
-from apiserver import apiserver as server  # noqa: F401
+from apiserver import new_server
 from apiserver.access import make_certificate
 from apiserver.server import ACCOUNT, GROUP, NAMESPACE
 from kubelet import BIN, STATE_DIR, wait_until
@@ -23,8 +23,16 @@ FLOW_CONTROL = "/apis/flowcontrol.apiserver.k8s.io/v1"
 OUTAGE = "cannot use the API server"
 
 
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """One of its own, since the tests choose node numbers."""
+    with new_server(tmp_path_factory) as server:
+        server.install()
+        yield server
+
+
 @pytest.fixture
-def api(server):  # noqa: F811
+def api(server):
     """Each test begins with no numbers."""
     for collection in ("/api/v1/nodes", MEMBERS, CLAIMS):
         if server.get(collection)["items"]:

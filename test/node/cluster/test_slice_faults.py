@@ -5,9 +5,10 @@ import re
 import pytest
 
 import hosts
+from apiserver.cluster import start_with_cluster
 from apiserver.scripted import Scripted
 from kubelet import wait_until
-from kubelet.pools import ETH, config, shared, sriov
+from kubelet.pools import ETH, VFS, config, shared, sriov
 
 POOLS = config(sriov(api="dra"), shared())
 LIST = {"metadata": {"resourceVersion": "1"}, "items": []}
@@ -120,6 +121,33 @@ def test_a_refused_pool_holds_up_no_other(node, server):
     store.accept(store.next_write())
     store.answer_reads_until(daemon, "the ResourceSlices are as they should be")
     assert daemon.log.count("status 422: a webhook says no") == 1
+
+
+def test_slices_are_written_side_by_side(node, server):
+    daemon = start(node, server, config(shared(api="dra", rdmaHcaMax=5 * 64)))
+    store = Store(server)
+    batch = [store.next_write() for _ in range(4)]
+    for write in reversed(batch):
+        store.accept(write)
+    store.accept(store.next_write())
+    store.answer_reads_until(daemon, "is published as the DRA pool")
+    pools = [each["spec"]["pool"] for each in store.slices.values()]
+    assert [(each["generation"], each["resourceSliceCount"]) for each in pools] == [(1, 5)] * 5
+
+
+@pytest.mark.slow
+def test_a_node_with_a_dra_pool_keeps_knocking_at_an_absent_server(node):
+    """The usual pauses would add up to between 23 and 91 s."""
+    node.build(hosts.rail_host, vfs=1)
+    _, cluster = start_with_cluster(node, POOLS, "--log-level=debug")
+    node.daemon.wait_for_log("is published as the DRA pool")
+    cluster.stop()
+    cluster.wipe_slices()
+    node.write_config(config(sriov(api="dra", rails=["1"])))
+    failure = re.compile("API server: .*/resourceslices.*: Connection refused")
+    wait_until(lambda: len(failure.findall(node.daemon.log)) >= 8, "eight attempts", 22)
+    cluster.start()
+    wait_until(lambda: len(cluster.offered().get(VFS, [])) == 1, "the slice")
 
 
 def test_a_slice_that_is_stored_otherwise_is_reported_and_not_sent_again(node, server):

@@ -1,17 +1,14 @@
 """ResourceSlices on a real API server, with the real scheduler and the chart's RBAC and policy."""
 
-import subprocess
 import time
 
 import pytest
 
 import cni
 import hosts
-from apiserver import apiserver as server  # noqa: F401
 from apiserver import dra
-from apiserver.access import Access
 from apiserver.dra import SLICES, device_name, devices_in, slices_of
-from kubelet import DAEMON, Claim, Container, Pod
+from kubelet import Claim, Container, Pod
 from kubelet.claims import Result
 from kubelet.pools import VFS, config, shared, sriov
 
@@ -23,11 +20,13 @@ WRITES = ("create", "update", "delete")
 
 
 @pytest.fixture(scope="module")
-def api(server):  # noqa: F811
-    dra.add_class(server, "nic")
-    dra.add_class(server, "gpu", GPUS)
-    with server.scheduler():
-        yield server
+def api(apiserver):
+    for name, driver in ("nic", dra.DRIVER), ("gpu", GPUS):
+        dra.add_class(apiserver, name, driver)
+    with apiserver.scheduler():
+        yield apiserver
+    for name in "nic", "gpu":
+        apiserver.must("DELETE", f"{dra.API}/deviceclasses/{name}")
 
 
 class Member:
@@ -171,6 +170,9 @@ def test_a_claim_is_told_its_interfaces_and_keeps_its_dead_device(api, node, mem
         found = api.get(path)["status"]["devices"]
         return len(found) == count and sorted(found, key=lambda entry: entry["driver"])
 
+    def status_writes():
+        return api.requests_of(member.name).count(("patch", "resourceclaims/status"))
+
     network = cni.network(resourceName=VFS, ipam=cni.host_local("10.1.0.0/24"))
     sandbox = runtime.pod(pod.name, **pod.identity)
     sandbox.add(network)
@@ -188,7 +190,14 @@ def test_a_claim_is_told_its_interfaces_and_keeps_its_dead_device(api, node, mem
 
     host.rails[0].set_port("DOWN")
     assert list(devices_in(member.wait_for(1))) == ["bundle-0"]
-    assert api.requests_of(member.name).count(("patch", "resourceclaims/status")) == 1
+    assert status_writes() == 1
+
+    stored = api.get(path)
+    assert node.daemon.stop() == 0
+    member.start(sriov(api="dra", allocation="bundle"))
+    api.wait_for("the restart's write", lambda: status_writes() == 2)
+    kubelet.wait_for_driver()
+    assert api.get(path) == stored
     sandbox.delete(network)
     assert api.wait_for("our entry to go", lambda: entries(1)) == [gpu]
     kubelet.dra.unprepare(pod)
@@ -279,16 +288,3 @@ def test_a_daemon_cannot_write_the_slices_of_another_node(api, node, member):
     member.start(sriov(api="dra", rails=["1"]))
     node.daemon.wait_for_log(f"{VFS}: the ResourceSlice .* 403: .*only the slices of its own node")
     assert versions(member.slices()) == versions([own])
-
-
-def test_the_uninstall_hook_leaves_no_slice_of_ours(api, sandbox):
-    def add(name, driver):
-        pool = {"name": name, "resourceSliceCount": 1}
-        spec = {"driver": driver, "nodeName": "down", "pool": pool}
-        api.create(SLICES, {"metadata": {"name": name}, "spec": spec})
-
-    add("ours", dra.DRIVER)
-    add("theirs", GPUS)
-    with Access(api.admin_token, api.ca, api.dial) as access:
-        subprocess.run([*access.wrapper, DAEMON, "clean-nodes"], check=True, timeout=240)
-    assert {each["spec"]["driver"] for each in api.get(SLICES)["items"]} == {GPUS}

@@ -97,3 +97,15 @@ def test_a_node_that_cannot_be_cleaned_does_not_keep_the_labels_on_others(node):
             errors = cleaner.communicate(timeout=DEADLINE)[1]
     assert second.path == "/api/v1/nodes/b/status"
     assert cleaner.returncode == 1 and "the Node a: status 403: a webhook says no" in errors
+
+
+@pytest.mark.parametrize("status, says", [(404, False), (403, True)])
+def test_cleaning_says_if_it_may_not_look_for_slices(node, status, says):
+    with Scripted(node.sandbox.scratch, dra=True) as server:
+        command = [*server.wrapper, DAEMON, "clean-nodes"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as cleaner:
+            server.next().reply(200, {"items": []})
+            server.next().reply(status, {"message": "no"})
+            errors = cleaner.communicate(timeout=DEADLINE)[1]
+    assert cleaner.returncode == 0
+    assert ("ResourceSlices are left to the kubelets: status 403" in errors) == says

@@ -10,7 +10,6 @@ import pytest
 
 import cni
 import hosts
-from apiserver import apiserver  # noqa: F401
 from chart import PROJECT
 from fleet import WRITE_GAP, Shown
 from fleet.switch import STATION, lldp_frame, packet_socket, switch_port
@@ -24,7 +23,7 @@ LEAF_1, LEAF_2, LEAF_3 = "0c:42:a1:00:00:01", "0c:42:a1:00:00:02", "0c:42:a1:00:
 
 
 @pytest.fixture
-def shown(apiserver, node):  # noqa: F811
+def shown(apiserver, node):
     name = f"node{next(NUMBERS)}"
     with apiserver.access(name) as access:
         yield Shown(apiserver, name, access)

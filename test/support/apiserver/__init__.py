@@ -1,8 +1,7 @@
 """A real etcd and kube-apiserver on loopback, with the chart's RBAC, policy and CRDs.
 
-The tests of a module share one server, so each uses nodes of its own. Mark them `slow`.
-
-    from apiserver import apiserver  # noqa: F401
+The fixture `apiserver` is one server for a whole run, so each test uses nodes and names of its own.
+A module that needs all nodes or node numbers starts another with new_server(). All are `slow`.
 
     def test_something(apiserver, node):
         with apiserver.access("node1") as access:       # makes the Node, and a token bound to it
@@ -18,7 +17,6 @@ nothing places a pod outside `scheduler()`. dra.py has slices, classes and claim
 """
 
 import shutil
-from collections.abc import Iterator
 
 import pytest
 
@@ -39,10 +37,3 @@ def new_server(folders: pytest.TempPathFactory) -> ApiServer:
     if missing := [name for name in PROGRAMS if not shutil.which(name)]:
         pytest.skip(f"needs {', '.join(missing)}: make deps-test")
     return ApiServer(folders.mktemp("apiserver"))
-
-
-@pytest.fixture(scope="module")
-def apiserver(tmp_path_factory: pytest.TempPathFactory) -> Iterator[ApiServer]:
-    with new_server(tmp_path_factory) as server:
-        server.install()
-        yield server

@@ -13,8 +13,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
-
 from .access import Access, make_certificate
 
 CHART = Path(__file__).resolve().parents[3] / "deploy/helm"
@@ -25,14 +23,6 @@ PATIENCE = 240.0
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
-_COLLECTIONS = {
-    "ServiceAccount": f"namespaces/{NAMESPACE}/serviceaccounts",
-    "CustomResourceDefinition": "customresourcedefinitions",
-    "ClusterRole": "clusterroles",
-    "ClusterRoleBinding": "clusterrolebindings",
-    "ValidatingAdmissionPolicy": "validatingadmissionpolicies",
-    "ValidatingAdmissionPolicyBinding": "validatingadmissionpolicybindings",
-}
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -205,14 +195,8 @@ class ApiServer:
         return str(output)
 
     def install(self) -> None:
-        """Creates the chart's objects that concern the API, and waits until they are in force."""
-        flags = ("--set=clusterApi.enabled=true", "--api-versions=resource.k8s.io/v1")
-        text = self.helm("template", ACCOUNT, str(CHART), *flags)
-        for each in filter(None, yaml.safe_load_all(text)):
-            is_hook = "helm.sh/hook" in each["metadata"].get("annotations", {})
-            if each["kind"] in _COLLECTIONS and not is_hook:
-                root = "/apis" if "/" in each["apiVersion"] else "/api"
-                self.create(f"{root}/{each['apiVersion']}/{_COLLECTIONS[each['kind']]}", each)
+        """Installs the chart with its defaults, and waits until its policies are in force."""
+        self.helm("install", ACCOUNT, str(CHART))
         token = self.token(None)
         claim = {
             "apiVersion": "rdma.internal/v1alpha1",
@@ -221,11 +205,22 @@ class ApiServer:
             "spec": {"nodeName": "none"},
         }
 
-        def confined() -> bool:
-            answer = self.request("POST", f"{GROUP}/rdmanodenumbers?dryRun=All", claim, token)[1]
-            return "ValidatingAdmissionPolicy" in str(answer)
+        pool = {"name": "none", "resourceSliceCount": 1}
+        spec = {"driver": "rdma.internal", "nodeName": "none", "pool": pool}
+        writes = {
+            f"{GROUP}/rdmanodenumbers": claim,
+            "/apis/resource.k8s.io/v1/resourceslices": {"metadata": {"name": "a"}, "spec": spec},
+        }
 
-        self.wait_for("the policy", confined)
+        def confined() -> bool:
+            return all(
+                "ValidatingAdmissionPolicy"
+                in str(self.request("POST", f"{path}?dryRun=All", body, token))
+                for path, body in writes.items()
+            )
+
+        self.wait_for("the policies", confined)
+        self.wait_for("the namespace default", lambda: self.get("/api/v1/namespaces/default"))
 
     def add_node(self, name: str) -> Any:
         return self.create("/api/v1/nodes", {"metadata": {"name": name}})

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 
 #include "pkg/base/backoff.h"
@@ -42,13 +43,24 @@ struct call {
 	void *context;
 };
 
+STAILQ_HEAD(calls, call);
+
+/* A connection, and the queue that it serves. */
+struct lane {
+	struct api *api;
+	struct calls *waiting;
+	struct api_connection *connection;
+	struct call *current;
+};
+
 struct api {
 	struct api_dialer dialer;
-	struct api_connection *connection;
-	STAILQ_HEAD(, call) waiting;
-	struct call *current;
+	struct calls ordered;
+	struct calls independent;
+	struct lane lanes[1 + API_MAX_INDEPENDENT];
 	struct timer next;
 
+	bool is_eager;
 	bool is_quiet;
 	struct trouble outage;
 	int outage_cause; /* the errno or the status that was logged */
@@ -125,6 +137,12 @@ static void describe_refusal(const struct api_answer *answer, struct error *err)
 		  (int)strcspn(message, "\n"), message);
 }
 
+static bool reached_no_server(int cause)
+{
+	return cause == -ECONNREFUSED || cause == -ENOTCONN || cause == -ENETUNREACH ||
+	       cause == -EHOSTUNREACH;
+}
+
 static void pause_for_outage(struct api *api, const struct api_answer *answer, const char *why)
 {
 	const struct api_server *server = &api->dialer.server;
@@ -138,6 +156,8 @@ static void pause_for_outage(struct api *api, const struct api_answer *answer, c
 			       "cannot use the API server at %s port %d, and will keep trying: %s",
 			       server->host, server->port, why);
 	api->outage_cause = cause;
+	if (api->is_eager && reached_no_server(cause))
+		api->backoff = MIN(api->backoff, FIRST_WAIT_MS);
 	/* Connections that fail together count once. */
 	if (api_pause_ms(api) <= asked_s * 1000L)
 		api->paused_until = clock_ms() + asked_s * 1000L + api_backoff(&api->backoff);
@@ -161,19 +181,11 @@ int api_judge(struct api *api, const struct api_answer *answer, struct error *er
 	return err->code;
 }
 
-static void send_next(void *context)
+static void send_first(struct lane *lane)
 {
-	struct api *api = context;
-	struct call *call = STAILQ_FIRST(&api->waiting);
+	struct call *call = lane->current = STAILQ_FIRST(lane->waiting);
 
-	if (api->current || !call)
-		return;
-	if (api_is_paused(api)) {
-		timer_reset(&api->next, api_pause_ms(api));
-		return;
-	}
-	STAILQ_REMOVE_HEAD(&api->waiting, queue);
-	api->current = call;
+	STAILQ_REMOVE_HEAD(lane->waiting, queue);
 
 	const struct api_message message = {
 		.method = call->verb->method,
@@ -185,13 +197,28 @@ static void send_next(void *context)
 		.max_bytes = API_MAX_BYTES,
 	};
 
-	api_connection_send(api->connection, &message);
+	api_connection_send(lane->connection, &message);
+}
+
+static void send_next(void *context)
+{
+	struct api *api = context;
+
+	for (struct lane *lane = api->lanes; lane < api->lanes + ARRAY_SIZE(api->lanes); lane++) {
+		if (lane->current || STAILQ_EMPTY(lane->waiting))
+			continue;
+		if (api_is_paused(api))
+			timer_reset(&api->next, api_pause_ms(api));
+		else
+			send_first(lane);
+	}
 }
 
 static void on_answer(void *context, const struct api_answer *answer)
 {
-	struct api *api = context;
-	scoped(mem) struct call *call = take(api->current);
+	struct lane *lane = context;
+	struct api *api = lane->api;
+	scoped(mem) struct call *call = take(lane->current);
 	scoped(json) json_t *body = NULL;
 	struct api_reply reply = { 0 };
 
@@ -213,8 +240,15 @@ struct api *api_open(struct loop *loop, const struct api_server *server)
 	struct api *api = xcalloc(1, sizeof(*api));
 
 	api->dialer = (struct api_dialer){ .loop = loop, .server = *server };
-	api->connection = api_connection_new(&api->dialer, on_answer, api);
-	STAILQ_INIT(&api->waiting);
+	STAILQ_INIT(&api->ordered);
+	STAILQ_INIT(&api->independent);
+	for (size_t i = 0; i < ARRAY_SIZE(api->lanes); i++) {
+		struct lane *lane = &api->lanes[i];
+
+		lane->api = api;
+		lane->waiting = i ? &api->independent : &api->ordered;
+		lane->connection = api_connection_new(&api->dialer, on_answer, lane);
+	}
 	timer_init(&api->next, loop, send_next, api);
 	return api;
 }
@@ -225,6 +259,11 @@ struct api *api_open_beside(const struct api *first)
 
 	api->is_quiet = true;
 	return api;
+}
+
+void api_set_eager(struct api *api, bool is_eager)
+{
+	api->is_eager = is_eager;
 }
 
 static char *path_of(const struct api_request *request)
@@ -239,6 +278,7 @@ static char *path_of(const struct api_request *request)
 
 void api_send(struct api *api, const struct api_request *request, api_done *done, void *context)
 {
+	struct calls *waiting = request->is_independent ? &api->independent : &api->ordered;
 	struct call *call = xcalloc(1, sizeof(*call));
 
 	*call = (struct call){ .verb = &verbs[request->verb],
@@ -250,6 +290,6 @@ void api_send(struct api *api, const struct api_request *request, api_done *done
 		call->accept = METADATA_AS("PartialObjectMetadataList");
 	if (request->body)
 		json_render(request->body, JSON_COMPACT, &call->body);
-	STAILQ_INSERT_TAIL(&api->waiting, call, queue);
+	STAILQ_INSERT_TAIL(waiting, call, queue);
 	timer_arm_if_idle(&api->next, 0);
 }

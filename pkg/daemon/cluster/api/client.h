@@ -1,6 +1,6 @@
 /*
- * Requests to the Kubernetes API server. They go out one at a time, in order, and no call here
- * waits for the network. Every callback runs later, on the loop's thread.
+ * Requests to the Kubernetes API server. They go out one at a time and in order, unless they are
+ * independent. No call here waits for the network. Every callback runs later, on the loop's thread.
  *
  * An outage is no connection, no answer in time, or status 401, 429 or 5xx. The client logs it
  * once, fails the request with -EAGAIN, and pauses for a growing, random time or as Retry-After
@@ -18,6 +18,9 @@
 /* The largest answer or event. etcd holds no object above 1.5 MiB. */
 enum { API_MAX_BYTES = 2 * 1024 * 1024 };
 
+/* How many independent requests can be under way, each on a connection of its own. */
+enum { API_MAX_INDEPENDENT = 4 };
+
 enum api_verb {
 	API_GET,
 	API_CREATE,
@@ -34,6 +37,7 @@ struct api_request {
 	const json_t *body; /* or NULL */
 	bool metadata_only; /* the answer needs only the metadata of the object, or of each item */
 	bool is_list;
+	bool is_independent; /* it may overtake others, and holds none of them up */
 };
 
 /*
@@ -55,6 +59,12 @@ struct api *api_open(struct loop *loop, const struct api_server *server);
 
 /* A second client of the same server, with its own queue and pauses. It logs no outage. */
 struct api *api_open_beside(const struct api *first);
+
+/*
+ * An eager client pauses for 2 s at most after a connection that reached no server, and so cost
+ * none anything. A server that is slow, or refuses requests, gets the usual pauses.
+ */
+void api_set_eager(struct api *api, bool is_eager);
 
 /* Copies the request. done is called exactly once, and may be NULL. */
 void api_send(struct api *api, const struct api_request *request, api_done *done, void *context);
