@@ -201,6 +201,12 @@ static void mask_vfs(struct inventory *inventory, const char *pf_id, const char 
 void host_setup_mask(struct daemon *daemon, struct inventory *inventory, uint64_t jobs_done)
 {
 	struct host_setup *setup = daemon->host_setup;
+
+	if (inventory->bridges) {
+		bridge_poll_enable(setup->bridge_poll, true);
+		bridge_poll_note(setup->bridge_poll, inventory->bridges);
+	}
+
 	const struct bridges *bridges = bridge_poll_latest(setup->bridge_poll);
 
 	inventory->bridges = bridges ? bridges_copy(bridges, &inventory->arena) : NULL;

@@ -22,8 +22,8 @@ const char *host_setup_busy_pf(const struct daemon *daemon);
 /*
  * A scan takes the first when it begins, and gives it to the second with its snapshot. That hides
  * work that the scan may have seen half done: new VFs appear all at once, and a VF that is being
- * bound again is marked as being prepared. It also adds what no scan can see: the bridges, and
- * why a step has failed.
+ * bound again is marked as being prepared. It also adds the latest reading of the bridges, which
+ * only the first scan makes itself, and why a step has failed.
  */
 uint64_t host_setup_jobs_done(const struct daemon *daemon);
 void host_setup_mask(struct daemon *daemon, struct inventory *inventory, uint64_t jobs_done);

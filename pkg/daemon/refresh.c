@@ -26,6 +26,7 @@ struct refresh {
 struct scan {
 	struct daemon *daemon;
 	const char *host_root;
+	const char *ovs_socket; /* NULL unless this scan reads the bridges too */
 	struct scan_extras extras;
 	struct arena arena; /* of the extras */
 	uint64_t jobs_done; /* by host set-up, when the scan began */
@@ -60,6 +61,8 @@ static void scan_host(void *context)
 	struct scan *scan = context;
 
 	inventory_scan(scan->host_root, scan->extras, &scan->inventory, &scan->err);
+	if (scan->inventory && scan->ovs_socket)
+		scan->inventory->bridges = bridges_read(scan->ovs_socket, &scan->inventory->arena);
 	drop_arena(&scan->arena);
 }
 
@@ -121,7 +124,13 @@ static void begin_scan(void *context)
 		.host_root = daemon->options->host_root,
 		.jobs_done = host_setup_jobs_done(daemon),
 	};
-	add_extras(shared_config(config_file_latest(daemon)), scan);
+
+	const struct config *config = shared_config(config_file_latest(daemon));
+
+	/* A first view without them would report every working rail with a bridge as down. */
+	if (!daemon->snapshot && switching_needs_bridges(config))
+		scan->ovs_socket = daemon->options->ovs_socket;
+	add_extras(config, scan);
 	if (daemon->view) /* the first scan starts before the ledger is read */
 		add_extras(daemon->view->config, scan);
 	daemon->refresh->running = true;

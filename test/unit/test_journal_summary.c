@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdint.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cmocka.h>
@@ -84,6 +85,20 @@ static void only_a_whole_add_is_finished(void **state)
 		assert_int_equal(fixture->summaries.count, 1);
 		assert_int_equal(fixture->summaries.items[0].finished, next == RECORD_ATTACHED);
 	}
+}
+
+/* The node's status goes by that time, and the DEL of a child link causes no scan. */
+static void a_change_of_state_shows_in_the_folders_time(void **state)
+{
+	struct fixture *fixture = *state;
+	const char *folder = path_of(fixture, "attachments");
+	const struct timespec long_ago[2] = { { .tv_sec = 1 }, { .tv_sec = 1 } };
+	struct stat status;
+
+	assert_int_equal(utimensat(AT_FDCWD, folder, long_ago, 0), 0);
+	set_state(fixture, RECORD_DELETING);
+	assert_int_equal(stat(folder, &status), 0);
+	assert_true(status.st_mtime > 1);
 }
 
 static void a_claimed_function_is_attached_whatever_became_of_its_record(void **state)
@@ -175,6 +190,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		JOURNAL_TEST(only_a_whole_add_is_finished),
+		JOURNAL_TEST(a_change_of_state_shows_in_the_folders_time),
 		JOURNAL_TEST(a_claimed_function_is_attached_whatever_became_of_its_record),
 		JOURNAL_TEST(a_missing_journal_is_empty_and_a_file_in_its_place_is_an_error),
 		JOURNAL_TEST(a_record_that_cannot_be_read_is_an_error),

@@ -242,6 +242,11 @@ int journal_set_state(const char *dir, struct record *record, enum record_state 
 		if (fd < 0 || fd_write_all(fd, line.bytes, line.len) < 0)
 			rc = error_errno(err, "cannot write %s", path);
 	}
+
+	/* The daemon reads the records again when their folder's time changes. */
+	scoped(mem) char *originals = xprintf("%s/%s", dir, folders[ORIGINAL]);
+
+	utimensat(AT_FDCWD, originals, NULL, 0);
 	return rc;
 }
 

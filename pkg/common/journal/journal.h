@@ -4,8 +4,8 @@
  *   attachments/<key>   a record, written before anything changes
  *   copies/<key>        the same bytes, for when that file is damaged or lost
  *   claims/<device>     a symbolic link to the key that owns the device
- *   claims/link@pod:*   the same for no device, which shows without a search that the key has
- * claims lock                byte-range locks, which leave no files behind
+ *   claims/link@pod:*   one more for each key, which shows without a search that it has claims
+ *   lock                byte-range locks, which leave no files behind
  *
  * leases.h describes the rest. Only the holder of a key's lock changes its record or removes its
  * claims.

@@ -16,6 +16,15 @@ const json_t *status_rail(const json_t *status, const char *name)
 	return NULL;
 }
 
+/* A PF that has the VFs that it should needs no reason, whatever else it awaits. */
+static const char *vfs_reason(const struct view *view, const struct plane *plane,
+			      struct arena *arena)
+{
+	if (plane_awaits_vfs(view->inventory, plane) && !switching_allows_vfs(plane))
+		return switching_culprit(plane)->switching.cause;
+	return plane_vfs_obstacle(view->inventory, plane, arena);
+}
+
 static void describe_pf(const struct view *view, const struct plane *plane, struct arena *arena,
 			json_t *entry)
 {
@@ -28,9 +37,7 @@ static void describe_pf(const struct view *view, const struct plane *plane, stru
 	if (port && port->rate_mbps)
 		json_put_int(entry, "rateMbps", port->rate_mbps);
 	json_put_int(entry, "vfs", plane->pf->num_vfs);
-	json_put_brief(entry, "vfsReason",
-		       plane->switching.stage ? plane->switching.cause
-					      : plane_vfs_obstacle(view->inventory, plane, arena));
+	json_put_brief(entry, "vfsReason", vfs_reason(view, plane, arena));
 }
 
 /* A rail whose driver is gone keeps the link type that it had. */

@@ -149,7 +149,8 @@ static void report_planes(struct exam *exam, const struct rail *rail, const stru
 {
 	const struct rail_health verdict = rail_health(rail, health, exam->inventory);
 	const char *trouble = rail_trouble(rail, health, exam->inventory, exam->scratch);
-	const char *fix = "see the check \"port\"";
+	const char *fix = verdict.fault == FAULT_NOT_SET_UP ? "see the check \"switchdev\""
+							    : "see the check \"port\"";
 
 	exam->subject = phrase(exam, "rail %s", rail->name);
 	if (!trouble)

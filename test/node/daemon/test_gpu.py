@@ -200,6 +200,16 @@ def test_shared_pool_gives_only_the_gpus_hcas_and_rails(node):
     assert verbs_in(kubelet.run({ETH: 1}).main.got) == verbs_nodes(host.pfs)
 
 
+def test_a_shares_gpus_fall_back_on_different_rails_that_are_equally_near(node):
+    host = node.build(hosts.rail_host, rails=8)
+    for pf in host.pfs[:2]:
+        pf.set_port("DOWN")
+    kubelet = node.start(config(shared(allocation="gpu")))
+    kubelet.wait_for(ETH, healthy=63)
+    container = kubelet.run({GPU: gpus(host, 1, 2), ETH: 1}).main
+    assert verbs_in(container.got) == verbs_nodes(host.pfs[2:4])
+
+
 def test_binding_made_at_cni_add_is_the_containers_and_is_told_to_multus(node):
     host, kubelet = start(node)
     pod = kubelet.admit({GPU: gpus(host, 3, 4), VFS: 2})

@@ -202,6 +202,15 @@ def test_a_hardware_rail_is_offered_until_its_last_plane_is_down(node, planes, l
     assert node.daemon.metric("rdma_rail_degraded", rail="5") == 0
 
 
+@pytest.mark.parametrize("gone, serves", [(0, False), (1, True)])
+def test_a_hardware_rail_is_down_only_without_the_pf_that_has_its_vfs(node, gone, serves):
+    host = node.build(hosts.plane_host, rails=1, vfs=1, multiport=True)
+    node.write_config(config(sriov(), rails=host.rail_list(multiplane="hardware")))
+    host.planes[0][gone].remove()
+    [rail] = node.inspect()["rails"]
+    assert (rail["healthy"], rail["degraded"]) == (serves, serves)
+
+
 @pytest.mark.slow
 def test_a_plane_without_an_rdma_device_must_stay_up_before_it_counts(node):
     host, kubelet = start(node, sriov(), mode="hardware", rails=1)

@@ -228,6 +228,7 @@ static bool is_strict(const struct placing *placing)
 static void record(struct placing *placing, const char *slot, const struct member *first,
 		   const struct gpu *gpu, const char *note)
 {
+	lane_of(placing, first)->mine++;
 	for_each(member, first, strand_size(first))
 		allocation_add_function(placing->row, &(const struct held_function){
 							      .id = member->id,
@@ -270,7 +271,6 @@ static int bind_nearest(struct placing *placing, const char *slot, const struct 
 	if (lane && pool_is_exclusive(placing->job->pool)) {
 		lane->next++;
 		lane->taken++;
-		lane->mine++;
 	}
 	return 0;
 }

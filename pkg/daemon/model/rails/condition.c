@@ -34,11 +34,14 @@ struct rail_health rail_health(const struct rail *rail, const struct health *hea
 		}
 	}
 	out.degraded = out.working && out.culprit;
-	if (rail_balances_in_hardware(rail) && switching_culprit(rail->planes)) {
+	if (!rail_balances_in_hardware(rail))
+		return out;
+	if (out.fault == FAULT_MISSING && !out.culprit->number) {
+		out.degraded = false; /* the pods' VFs have gone with that PF */
+	} else if (switching_culprit(rail->planes)) {
 		out.fault = FAULT_NOT_SET_UP;
 		out.culprit = switching_culprit(rail->planes);
-	} else if (out.degraded && rail_balances_in_hardware(rail) &&
-		   (out.culprit->number || fault_is_of_port(out.fault))) {
+	} else if (out.degraded) {
 		out.fault = FAULT_NONE;
 		out.culprit = NULL;
 	}

@@ -15,7 +15,7 @@ struct rail_health {
 	enum fault fault;            /* why it serves none */
 	const struct plane *culprit; /* the plane that has that fault, or NULL */
 	size_t working;              /* planes */
-	bool degraded;               /* some of its planes work, and some do not */
+	bool degraded;               /* pods have the use of some of its planes, but not all */
 };
 
 struct rail_health rail_health(const struct rail *rail, const struct health *health,
