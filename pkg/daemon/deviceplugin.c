@@ -51,10 +51,14 @@ static void offer_pool(struct deviceplugin *plugin, const struct pool *pool)
 		endpoint_offer(endpoint, pool);
 		return;
 	}
+
 	/* After a reboot the kubelet fails every pod whose IDs the first list lacks. */
+	const bool needs_setup =
+		pool->config->mode == POOL_SRIOV || pool_count_faults(pool, FAULT_NOT_SET_UP);
+
 	if (!pool_uses_api(pool, POOL_API_DEVICE_PLUGIN) ||
 	    (!pool->unit_count && !pool->config->register_empty) ||
-	    (pool->config->mode == POOL_SRIOV && host_setup_is_making_vfs(plugin->daemon)))
+	    (needs_setup && host_setup_is_making_vfs(plugin->daemon)))
 		return;
 	plugin->endpoints =
 		xrealloc(plugin->endpoints, plugin->count + 1, sizeof(*plugin->endpoints));

@@ -19,35 +19,46 @@ static json_t *trunks_value(const struct ovs_trunks *trunks)
 	return must(json_pack("[so]", "set", vlans));
 }
 
-static json_t *insert_port(json_t *operations, const struct ovs_port *port)
+json_t *change_insert_port(json_t *operations, json_t *port, json_t *interface)
 {
-	json_t *interface = must(json_object());
+	json_put_text(port, "name", json_text_at(interface, "name"));
+	json_object_set_new(port, "interfaces",
+			    operation_insert(operations, "Interface", interface));
+	return operation_insert(operations, "Port", port);
+}
+
+/* The server drops a port that no bridge refers to, so without the bridge this would do nothing. */
+void change_add_port(json_t *operations, const char *bridge, json_t *port, json_t *interface)
+{
+	operation_require(operations, "Bridge", where_named(bridge), 0);
+	operation_mutate(operations, "Bridge", where_named(bridge), "ports", "insert",
+			 change_insert_port(operations, port, interface));
+}
+
+static json_t *held_row(const char *owner, const char *holder)
+{
 	json_t *row = must(json_object());
 
-	json_put_text(interface, "name", port->name);
+	row_map_put(row, "external_ids", OWNER_KEY, owner);
+	row_map_put(row, "external_ids", HOLDER_KEY, holder);
+	return row;
+}
+
+static void add_port(json_t *operations, const struct ovs_port *port)
+{
+	json_t *interface = named_row(port->name), *row = held_row(port->owner, port->holder);
+
 	json_put_text(interface, "type", port->type);
 	if (port->mtu)
 		json_put_int(interface, "mtu_request", port->mtu);
-	json_put_text(row, "name", port->name);
-	json_object_set_new(row, "interfaces",
-			    operation_insert(operations, "Interface", interface));
-	json_object_set_new(row, "external_ids", external_ids_value(port->owner, port->holder));
 	if (port->access)
 		json_put_int(row, "tag", port->tag);
 	else
 		json_object_set_new(row, "trunks", trunks_value(&port->trunks));
-	return operation_insert(operations, "Port", row);
+	change_add_port(operations, port->bridge, row, interface);
 }
 
-/* The server drops a port that no bridge refers to, so without the bridge this would do nothing. */
-static void add_port(json_t *operations, const struct ovs_port *port)
-{
-	operation_require(operations, "Bridge", where_named(port->bridge), 0);
-	operation_mutate(operations, "Bridge", where_named(port->bridge), "ports", "insert",
-			 insert_port(operations, port));
-}
-
-static void remove_port(json_t *operations, const char *uuid)
+void change_remove_port(json_t *operations, const char *uuid)
 {
 	operation_mutate(operations, "Bridge", where_one("ports", "includes", uuid_value(uuid)),
 			 "ports", "delete", uuid_value(uuid));
@@ -156,6 +167,7 @@ int ovs_remove_ports(struct ovsdb *db, const char *owner, const char *holder, co
 {
 	static const char *const columns[] = { "_uuid", "name", NULL };
 	scoped(mem) char *lock = lock_of(holder);
+	scoped(json) json_t *held = held_row(owner, holder);
 	scoped(json) json_t *search = must(json_array());
 	scoped(json) json_t *removal = must(json_array());
 	scoped(json) json_t *results = NULL;
@@ -164,13 +176,14 @@ int ovs_remove_ports(struct ovsdb *db, const char *owner, const char *holder, co
 	size_t i = 0;
 
 	operation_select(search, "Port",
-			 where_one("external_ids", "includes", external_ids_value(owner, holder)),
+			 where_one("external_ids", "includes",
+				   json_incref(json_object_get(held, "external_ids"))),
 			 columns);
 	if (ovsdb_steal(db, lock, err) < 0 || ovsdb_transact(db, take(search), &results, err) < 0)
 		return err->code;
 	json_array_foreach(result_rows(results, 0), i, row) {
 		if (!name || str_eq(column_text(row, "name"), name))
-			remove_port(removal, uuid_text(json_object_get(row, "_uuid")));
+			change_remove_port(removal, uuid_text(json_object_get(row, "_uuid")));
 	}
 
 	/* The caller forgets the ports next, so a loss of power must not bring them back. */

@@ -63,15 +63,19 @@ json_t *uuid_value(const char *uuid)
 	return must(json_pack("[so]", "uuid", json_text(uuid)));
 }
 
-json_t *external_ids_value(const char *owner, const char *holder)
+json_t *named_row(const char *name)
 {
-	json_t *pairs = must(json_array());
+	return must(json_pack("{so}", "name", json_text(name)));
+}
 
-	if (owner)
-		json_array_append_new(pairs, json_pack("[so]", OWNER_KEY, json_text(owner)));
-	if (holder)
-		json_array_append_new(pairs, json_pack("[so]", HOLDER_KEY, json_text(holder)));
-	return must(json_pack("[so]", "map", pairs));
+void row_map_put(json_t *row, const char *column, const char *key, const char *value)
+{
+	if (!value)
+		return;
+	if (!json_object_get(row, column))
+		json_object_set_new(row, column, must(json_pack("[s[]]", "map")));
+	json_array_append_new(json_array_get(json_object_get(row, column), 1),
+			      must(json_pack("[so]", key, json_text(value))));
 }
 
 json_t *where_all(void)
@@ -113,6 +117,12 @@ void operation_mutate(json_t *operations, const char *table, json_t *where, cons
 {
 	json_object_set_new(add_operation(operations, "mutate", table, where), "mutations",
 			    must(json_pack("[[sso]]", column, mutator, value)));
+}
+
+void operation_update(json_t *operations, const char *table, json_t *where, json_t *columns)
+{
+	json_object_set_new(add_operation(operations, "update", table, where), "row",
+			    must(columns));
 }
 
 void operation_require(json_t *operations, const char *table, json_t *where, int wait_ms)

@@ -22,16 +22,20 @@ const json_t *result_rows(const json_t *results, size_t index);
 
 /* These make new values, and take over the values that they are given. */
 json_t *uuid_value(const char *uuid);
-json_t *external_ids_value(const char *owner, const char *holder);
+json_t *named_row(const char *name);
 json_t *where_all(void);
 json_t *where_one(const char *column, const char *function, json_t *value);
 json_t *where_named(const char *name);
+
+/* Adds a key to a map in a new row. A value that is NULL adds nothing. */
+void row_map_put(json_t *row, const char *column, const char *key, const char *value);
 
 /* Each adds one operation to the list. columns is a list of names that ends in NULL. */
 void operation_select(json_t *operations, const char *table, json_t *where,
 		      const char *const *columns);
 void operation_mutate(json_t *operations, const char *table, json_t *where, const char *column,
 		      const char *mutator, json_t *value);
+void operation_update(json_t *operations, const char *table, json_t *where, json_t *columns);
 
 /* The transaction waits that long for such a row to exist, and then fails with -ESTALE. */
 void operation_require(json_t *operations, const char *table, json_t *where, int wait_ms);

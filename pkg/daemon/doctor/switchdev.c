@@ -83,7 +83,7 @@ static bool asks_for_doca(const struct config *config)
 	return false;
 }
 
-static void check_offload(struct exam *exam, const struct bridges *bridges)
+static void check_open_vswitch(struct exam *exam, const struct bridges *bridges)
 {
 	exam->subject = "Open vSwitch";
 	if (asks_for_doca(exam->config) && !bridges->has_doca)
@@ -91,6 +91,9 @@ static void check_offload(struct exam *exam, const struct bridges *bridges)
 		       "install DOCA's Open vSwitch, run \"ovs-vsctl set Open_vSwitch . "
 		       "other_config:doca-init=true\" and restart it",
 		       "\"interfaceType\" is doca, but DOCA is not turned on");
+	else if (bridges->is_behind)
+		report(exam, FINDING_WARN, "if that lasts, see that ovs-vswitchd runs on the node",
+		       "ovs-vswitchd has not applied the last change to its database");
 	else if (!bridges->offloads)
 		report(exam, FINDING_WARN,
 		       "run \"ovs-vsctl set Open_vSwitch . other_config:hw-offload=true\" and "
@@ -111,7 +114,7 @@ void check_spectrum_x(struct exam *exam)
 			check_rail_planes(exam, rail);
 	}
 	if (bridges && !bridges->error)
-		check_offload(exam, bridges);
+		check_open_vswitch(exam, bridges);
 	exam->subject = "node";
 	if (any)
 		report(exam, FINDING_UNKNOWN, "unless that has been done, " PROFILE_FIX,

@@ -150,6 +150,27 @@ def test_a_call_that_is_killed_at_any_request_leaves_no_port(runtime, rail, verb
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("verb", ["ADD", "DEL"])
+def test_a_call_that_is_killed_at_any_message_leaves_nothing(runtime, rail, verb):
+    """strace counts the messages to the kernel and those to Open vSwitch alike."""
+    if not shutil.which("strace"):
+        pytest.skip("needs strace")
+    pod, before, config = runtime.pod(), rail.state(), rail.network(vlan=7, mtu=1400)
+    for nth in range(1, 200):
+        if verb == "DEL":
+            pod.add(config)
+        invocation = pod.invocation(verb, config)
+        fault = f"inject=sendto:signal=KILL:when={nth}"
+        invocation["args"][:0] = ["strace", "-qq", "-e", "trace=sendto", "-e", fault]
+        status = subprocess.run(**invocation, capture_output=True).returncode
+        pod.delete(config)
+        assert rail.state() == before and pod.is_empty(), nth
+        if status == 0:
+            break
+    assert status == 0 and nth > 10
+
+
+@pytest.mark.slow
 def test_add_waits_for_ovs_vswitchd_and_fails_without_it(runtime, rail):
     pod, before = runtime.pod(), rail.state()
     with rail.switch.frozen("ovs-vswitchd"):

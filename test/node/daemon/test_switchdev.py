@@ -10,7 +10,7 @@ from hosts.driver import MODELLED
 from hosts.eswitch import EswitchDriver
 from hosts.gate import Gate
 from kubelet import wait_until
-from kubelet.pools import VFS, config, sriov
+from kubelet.pools import ETH, VFS, config, hostdev, shared, sriov
 
 switch = ovs.switch
 
@@ -157,23 +157,24 @@ def test_values_take_the_type_that_the_driver_reports(node, cards):
     assert wanted.items() <= driver.params[pf].items() and driver.modes[pf] == "legacy"
 
 
-@pytest.mark.parametrize(
-    ("name", "value", "why"),
-    [
+def test_a_parameter_that_cannot_be_set_leaves_the_pf_as_it_is(node, cards):
+    cases = [
         ("total_vfs", 8, "8: it is kept in the firmware"),
         ("enable_roce", False, "false: it takes effect only when the driver is reloaded"),
         ("steering", "x", '"x": its driver has no such parameter'),
         ("u8", 256, "256: its driver takes a number from 0 to 255"),
         ("u32", True, "true: its driver takes a number"),
         ("esw_multiport", 1, "1: its driver takes true or false"),
-    ],
-)
-def test_a_parameter_that_cannot_be_set_leaves_the_pf_as_it_is(node, cards, name, value, why):
-    driver = cards()
-    node.start(rails(node, devlinkParams=HMFS | {name: value}))
-    node.daemon.wait_for_log(f"rail 0 is not set up: .*cannot set {name} to {why}")
+    ]
+    driver, keys = cards(rails=len(cases)), rails(node)
+    for rail, (name, value, _) in zip(keys["rails"], cases, strict=True):
+        rail["devlinkParams"] = HMFS | {name: value}
+    node.start(keys)
+    for rail, (name, _, why) in enumerate(cases):
+        node.daemon.wait_for_log(f"rail {rail} is not set up: .*cannot set {name} to {why}")
     node.wait_until_ready()
-    assert verdict(node, "switchdev").startswith("fail") and not driver.changes
+    assert [each["status"] for each in findings(node, "switchdev").values()] == ["fail"] * 6
+    assert not driver.changes
 
 
 def test_a_refused_value_stops_the_steps_after_it_and_costs_no_vf(node, cards):
@@ -213,45 +214,93 @@ def test_a_mode_is_not_changed_under_a_held_vf(node, cards):
 
 
 @pytest.mark.parametrize(
-    ("keys", "spoil", "why"),
+    ("pool", "keys", "change"),
     [
-        ({}, None, "its 1 VFs must go first"),
-        ({"resize": "whenIdle", "numVfs": 0}, None, "its 1 VFs must go first"),
-        ({"resize": "whenIdle"}, lambda _, pf: pf.add_sf(1), "destroy its subfunctions"),
-        ({"resize": "whenIdle"}, lambda driver, pf: driver.unmanaged.add(pf), "cannot reach"),
-        ({"eswitch": None, "bridge": BRIDGE}, None, 'legacy mode, where "bridge" is of no use'),
+        (shared(), {"eswitch": "legacy"}, "switchdev"),
+        pytest.param(hostdev(ETH), {"eswitch": "legacy"}, "switchdev", marks=pytest.mark.slow),
+        pytest.param(shared(), {"eswitch": "switchdev"}, "esw_multiport", marks=pytest.mark.slow),
     ],
 )
-def test_a_mode_that_may_not_be_changed_is_reported(node, cards, keys, spoil, why):
+def test_a_pfs_own_rdma_device_is_not_replaced_under_a_pod(node, cards, pool, keys, change):
     driver = cards()
     (pf,) = node.host.pfs
-    made_by_hand(driver, pf, "legacy")
-    if spoil:
-        spoil(driver, pf)
-    kubelet = node.start(rails(node, **keys))
-    assert kubelet.wait_for(VFS).healthy == []
-    found = verdict(node, "switchdev")
-    assert found.startswith("fail") and why in found and not driver.changes
+    driver.set_mode(pf, keys["eswitch"])
+    kubelet = node.start(config(pool, rails=node.host.rail_list(**keys)))
+    wait_until(lambda: kubelet.wait_for(ETH).healthy, "a healthy device")
+    pod = kubelet.run({ETH: 1})
+    params = {"devlinkParams": {change: True}} if change == "esw_multiport" else {}
+    node.write_config(config(pool, rails=node.host.rail_list(eswitch="switchdev", **params)))
+    node.wait_until_withdrawn(ETH)
+    node.daemon.wait_for_log(f"waits for any pods that have it from {ETH}")
+    node.restart_daemon()
+    node.settle()
+    assert not driver.changes
+
+    kubelet.delete(pod)
+    node.daemon.rescan()
+    wait_until(lambda: kubelet.wait_for(ETH).healthy, "the device to be offered again")
+    assert steps(driver, pf) == [change]
 
 
-@pytest.mark.parametrize(
-    ("existing", "why"),
-    [
-        (("br0", "r1p0"), "bridge br0 has another uplink, r1p0"),
-        (("theirs", "r0p0"), "the uplink r0p0 is on bridge theirs, not on br0"),
-    ],
-)
-def test_someone_elses_bridge_is_named_and_left_alone(node, cards, switch, existing, why):
-    driver = cards(rails=2)
+def test_shares_from_before_a_reboot_do_not_hold_up_the_set_up(node, cards):
+    driver = cards()
+    (pf,) = node.host.pfs
+    kubelet = node.start(config(shared(), rails=node.host.rail_list(eswitch="switchdev")))
+    assert all(device.healthy for device in kubelet.wait_for(ETH).lists[0].values())
+    kubelet.run({ETH: 1})
+    node.daemon.kill()
+    driver.set_mode(pf, "legacy")
+    pf.netdevs[0].set_up(False)
+    node.daemon.start()
+    wait_until(lambda: driver.modes[pf] == "switchdev", "the mode to be set again")
+
+
+def test_port_metadata_is_set_in_legacy_mode(node, cards):
+    driver = cards()
+    (pf,) = node.host.pfs
+    driver.set_mode(pf, "switchdev")
+    node.start(rails(node, devlinkParams={"esw_port_metadata": False})).wait_for(VFS, healthy=1)
+    assert steps(driver, pf) == ["legacy", "esw_port_metadata", "switchdev", "sriov_numvfs"]
+
+
+def test_a_mode_that_may_not_be_changed_is_reported(node, cards):
+    idle = {"resize": "whenIdle"}
+    cases = [
+        ({}, "its 1 VFs must go first"),
+        (idle | {"numVfs": None}, "its 1 VFs must go first"),
+        (idle, "destroy its subfunctions"),
+        (idle, "cannot reach"),
+        (idle | {"bridge": BRIDGE}, "cut the host off from its default route"),
+        ({"eswitch": None, "bridge": {"name": "br5"}}, 'legacy mode, where "bridge" is of no use'),
+    ]
+    driver, keys, pfs = cards(rails=len(cases)), rails(node), node.host.pfs
+    for pf, rail, (own, _) in zip(pfs, keys["rails"], cases, strict=True):
+        made_by_hand(driver, pf, "legacy")
+        rail |= own
+        for key in [key for key, value in own.items() if not value]:
+            del rail[key]
+    pfs[2].add_sf(1)
+    driver.unmanaged.add(pfs[3])
+    node.sandbox.ip("link set r4p0 up", "route add default dev r4p0")
+    assert node.start(keys).wait_for(VFS).healthy == []
+    found = sorted(findings(node, "switchdev").values(), key=lambda each: each["message"])
+    for each, (_, why) in zip(found, cases, strict=True):
+        assert each["status"] == "fail" and why in each["message"]
+    assert not driver.changes
+
+
+def test_someone_elses_bridge_is_named_and_left_alone(node, cards, switch):
+    driver, keys = cards(rails=3), rails(node)
     for pf in node.host.pfs:
         made_by_hand(driver, pf)
-    switch.add_bridge(*existing)
-    keys = rails(node)
+    switch.add_bridge("br0", "r1p0")
     keys["rails"][0]["bridge"] = BRIDGE
+    keys["rails"][1]["bridge"] = BRIDGE | {"name": "br1"}
     kubelet = node.start(keys)
-    node.daemon.wait_for_log(f"rail 0 is not set up: {why}")
-    assert kubelet.wait_for(VFS, healthy=1).unhealthy == [node.host.pfs[0].vfs[0].id]
-    assert (homes(switch), switch.vsctl("list-br")) == ({existing[1]: existing[0]}, existing[0])
+    node.daemon.wait_for_log("rail 0 is not set up: bridge br0 has another uplink, r1p0")
+    node.daemon.wait_for_log("rail 1 is not set up: the uplink r1p0 is on bridge br0, not on br1")
+    assert kubelet.wait_for(VFS, healthy=1).healthy == [node.host.pfs[2].vfs[0].id]
+    assert (homes(switch), switch.vsctl("list-br")) == ({"r1p0": "br0"}, "br0")
 
 
 def test_a_port_that_ovs_vswitchd_refuses_is_taken_back(node, cards, switch):
@@ -269,15 +318,20 @@ def test_a_port_that_ovs_vswitchd_refuses_is_taken_back(node, cards, switch):
 
 
 def test_a_bridge_takes_neither_a_links_name_nor_the_hosts_default_route(node, cards, switch):
-    driver = cards(rails=2)
+    driver = cards(rails=3)
     for pf in node.host.pfs:
         made_by_hand(driver, pf)
-    node.sandbox.ip("link add taken type veth", "link set r1p0 up", "route add default dev r1p0")
+    node.host.add_bond("bond0", node.host.pfs[2:], lag=False)
+    node.sandbox.ip("link add taken type veth")
+    for metric, name in enumerate(("r1p0", "bond0")):
+        node.sandbox.ip(f"link set {name} up", f"route add default dev {name} metric {metric}")
     keys = rails(node, bridge=BRIDGE)
+    keys["rails"][2]["bridge"] = BRIDGE | {"name": "br2"}
     keys["rails"][0]["bridge"] = BRIDGE | {"name": "taken"}
     before = link(node, "taken")
     node.start(keys)
-    node.daemon.wait_for_log("rail 1 is not set up: .* cut the host off from its default route")
+    for rail in ("1 is not set up: r1p0", "2 is not set up: bond0"):
+        node.daemon.wait_for_log(f"rail {rail}: .* cut the host off from its default route")
     node.daemon.wait_for_log('cannot apply "bridge": .*refused taken')
     assert switch.vsctl("list-br") == "" and link(node, "taken") == before
 
@@ -352,6 +406,30 @@ def test_a_bridge_that_ovs_vswitchd_never_takes_is_taken_back(node, cards, switc
     kubelet.wait_for(VFS, healthy=1)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("fate", ["dies", "hangs"])
+def test_vfs_are_withdrawn_while_ovs_vswitchd_is_out_of_action(node, cards, switch, fate):
+    cards()
+    kubelet = node.start(rails(node, bridge=BRIDGE))
+    kubelet.wait_for(VFS, healthy=1)
+
+    def wait_until_noticed():
+        node.daemon.wait_for_log("not set up: Open vSwitch at .*ovs-vswitchd has stopped", 40)
+        node.wait_until_withdrawn(VFS)
+
+    if fate == "dies":
+        switch.stop("ovs-vswitchd")
+        wait_until_noticed()
+        switch.start("ovs-vswitchd")
+    else:
+        with switch.frozen("ovs-vswitchd"):
+            asked = int(switch.vsctl("get", "Open_vSwitch", ".", "next_cfg"))
+            switch.vsctl("set", "Open_vSwitch", ".", f"next_cfg={asked + 1}")  # as ADD does
+            assert "has not applied" in verdict(node, "spectrum-x")
+            wait_until_noticed()
+    kubelet.wait_for(VFS, healthy=1)
+
+
 def set_carrier(node, pf, on):
     pf.netdevs[0].write("carrier", int(on))
     node.sandbox.uevent()
@@ -377,6 +455,7 @@ def test_pods_links_follow_their_uplink_across_a_restart(node, cards):
     assert link(node, held)["ifalias"] == f"{MARK}mine"
     cut.vfs[1].leave_pod()
     wait_until(lambda: "ifalias" not in link(node, leaving), "the mark to go")
+    assert is_up(node, leaving)  # the next pod's ADD does not raise one that the site has wired
 
     node.daemon.kill()
     set_carrier(node, cut, True)
@@ -384,7 +463,7 @@ def test_pods_links_follow_their_uplink_across_a_restart(node, cards):
     wait_until(lambda: is_up(node, held), "the link to come back")
     node.settle()
     assert link(node, held)["ifalias"] == "mine"
-    assert not is_up(node, disabled) and not is_up(node, leaving)
+    assert not is_up(node, disabled)
 
 
 def test_a_hardware_rails_pods_keep_their_link_until_the_last_plane_fails(node, cards):

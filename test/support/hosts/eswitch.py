@@ -4,9 +4,10 @@
         driver.set_mode(pf, "switchdev")            # as an administrator would
         driver.params[pf]["flow_steering_mode"]
 
-flow_steering_mode is refused in switchdev mode (fs_core.c). esw_multiport needs every PF of the
-card in it, is the card's own, is refused while it is on, and leaves only the first PF an RDMA
-device (lag/mpesw.c). A change of mode ends it, and makes the PF's netdev anew as older kernels do.
+flow_steering_mode (fs_core.c) and esw_port_metadata (eswitch_offloads.c) are refused in switchdev
+mode. esw_multiport needs every PF of the card in it, is the card's own, is refused while it is on,
+and leaves only the first PF an RDMA device (lag/mpesw.c). A change of mode ends it, and makes the
+PF's netdev anew as older kernels do.
 """
 
 import errno
@@ -124,6 +125,8 @@ class EswitchDriver(Driver):
             raise OSError(errno.EINVAL, name)
         if name == "flow_steering_mode" and self.modes[pf] == "switchdev":
             raise OSError(errno.EOPNOTSUPP, name)
+        if name == "esw_port_metadata" and self.modes[pf] == "switchdev":
+            raise OSError(errno.EBUSY, name)
         if name == "esw_multiport":
             if value and self.params[pf][name]:
                 raise OSError(errno.EINVAL, name)

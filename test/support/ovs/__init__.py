@@ -83,7 +83,7 @@ class Switch:
                 self.folder / "conf.db",
                 f"--remote=punix:{self.socket}",
             ],
-            "ovs-vswitchd": [vswitchd, f"unix:{self.socket}", "--disable-system"],
+            "ovs-vswitchd": [vswitchd, f"unix:{self.socket}", "--disable-system", "--pidfile"],
         }
         for name in names or SERVERS:
             with open(self.folder / f"{name}.log", "a") as log:

@@ -1,6 +1,9 @@
 #include "pkg/daemon/host/bridges/bridges.h"
 
+#include <fcntl.h>
+
 #include "pkg/base/clock.h"
+#include "pkg/base/file.h"
 #include "pkg/base/hash.h"
 #include "pkg/common/ovsdb/table.h"
 
@@ -88,7 +91,7 @@ int bridges_select(struct ovsdb *db, struct arena *arena, struct bridges *out, s
 	static const char *const port_columns[] = { "_uuid", "interfaces", "external_ids", NULL };
 	static const char *const link_columns[] = { "_uuid",  "name",  "type", "mtu_request",
 						    "ofport", "error", NULL };
-	static const char *const switch_columns[] = { "other_config", NULL };
+	static const char *const switch_columns[] = { "other_config", "cur_cfg", "next_cfg", NULL };
 	json_t *operations = must(json_array());
 	scoped(json) json_t *results = NULL;
 
@@ -108,6 +111,8 @@ int bridges_select(struct ovsdb *db, struct arena *arena, struct bridges *out, s
 
 	out->offloads = str_eq_nocase(column_map_text(row, "other_config", "hw-offload"), "true");
 	out->has_doca = str_eq_nocase(column_map_text(row, "other_config", "doca-init"), "true");
+	out->applied = column_int(row, "cur_cfg", 0);
+	out->is_behind = out->applied < column_int(row, "next_cfg", 0);
 	json_array_foreach(result_rows(results, 0), i, row) {
 		const struct bridge bridge = { text_in(&tables, row, "name", ""),
 					       text_in(&tables, row, "datapath_type", "system") };
@@ -119,6 +124,16 @@ int bridges_select(struct ovsdb *db, struct arena *arena, struct bridges *out, s
 	return 0;
 }
 
+static bool pid_file_is_locked(const char *socket_path, struct arena *arena)
+{
+	const char *path = arena_printf(arena, "%.*sovs-vswitchd.pid",
+					(int)(path_base(socket_path) - socket_path), socket_path);
+	scoped(fd) int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	struct flock lock = { .l_type = F_WRLCK };
+
+	return file >= 0 && fcntl(file, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 const struct bridges *bridges_read(const char *socket_path, struct arena *arena)
 {
 	struct bridges *out = arena_new(arena, struct bridges, 1);
@@ -126,9 +141,22 @@ const struct bridges *bridges_read(const char *socket_path, struct arena *arena)
 	struct error err;
 
 	out->asked_ns = clock_ns();
-	if (ovsdb_open(&db, socket_path, BRIDGES_WAIT_MS, &err) < 0 ||
+	if (ovsdb_open(&db, socket_path, OVSDB_SHORT_WAIT_MS, &err) < 0 ||
 	    bridges_select(&db, arena, out, &err) < 0)
 		out->error = arena_strdup(arena, err.text);
+	out->has_pid_file = pid_file_is_locked(socket_path, arena);
+	out->digest = digest_of(out);
+	return out;
+}
+
+const struct bridges *bridges_without_vswitchd(const char *socket_path, int64_t asked_ns,
+					       struct arena *arena)
+{
+	struct bridges *out = arena_new(arena, struct bridges, 1);
+
+	out->asked_ns = asked_ns;
+	out->error = arena_printf(arena, "Open vSwitch at %s: ovs-vswitchd has stopped, or hangs",
+				  socket_path);
 	out->digest = digest_of(out);
 	return out;
 }
@@ -137,11 +165,11 @@ const struct bridges *bridges_copy(const struct bridges *bridges, struct arena *
 {
 	struct bridges *out = arena_new(arena, struct bridges, 1);
 
+	*out = *bridges;
 	out->error = arena_strdup(arena, bridges->error);
-	out->offloads = bridges->offloads;
-	out->has_doca = bridges->has_doca;
-	out->digest = bridges->digest;
-	out->asked_ns = bridges->asked_ns;
+	out->items = NULL;
+	out->links = NULL;
+	out->count = out->link_count = 0;
 	for_each(bridge, bridges->items, bridges->count)
 		*arena_push(arena, out->items, out->count) =
 			(struct bridge){ arena_strdup(arena, bridge->name),

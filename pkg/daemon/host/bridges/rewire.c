@@ -9,30 +9,14 @@
 /* Several PFs may set out to make PLANES_BRIDGE at once, and only one of them can. */
 enum { COMMIT_ATTEMPTS = 3 };
 
-static void map_put(json_t *row, const char *column, const char *key, const char *value)
+/* uplink_of may be NULL. */
+static json_t *owned_port(const char *uplink_of)
 {
-	if (!json_object_get(row, column))
-		json_object_set_new(row, column, must(json_pack("[s[]]", "map")));
-	json_array_append_new(json_array_get(json_object_get(row, column), 1),
-			      must(json_pack("[so]", key, json_text(value))));
-}
+	json_t *port = must(json_object());
 
-static json_t *named_row(const char *name)
-{
-	return must(json_pack("{so}", "name", json_text(name)));
-}
-
-/* Takes the interface's row over, and returns the port's UUID. */
-static json_t *insert_port(json_t *operations, json_t *interface, const char *uplink_of)
-{
-	json_t *port = named_row(json_text_at(interface, "name"));
-
-	map_put(port, "external_ids", OWNER_KEY, BRIDGE_OWNER);
-	if (uplink_of)
-		map_put(port, "external_ids", UPLINK_KEY, uplink_of);
-	json_object_set_new(port, "interfaces",
-			    operation_insert(operations, "Interface", interface));
-	return operation_insert(operations, "Port", port);
+	row_map_put(port, "external_ids", OWNER_KEY, BRIDGE_OWNER);
+	row_map_put(port, "external_ids", UPLINK_KEY, uplink_of);
+	return port;
 }
 
 static void add_bridge(json_t *operations, const struct wiring *wiring, const char *name)
@@ -40,10 +24,11 @@ static void add_bridge(json_t *operations, const struct wiring *wiring, const ch
 	json_t *bridge = named_row(name), *interface = named_row(name);
 
 	json_put_text(interface, "type", "internal");
-	json_object_set_new(bridge, "ports", insert_port(operations, interface, NULL));
+	json_object_set_new(bridge, "ports",
+			    change_insert_port(operations, owned_port(NULL), interface));
 	json_put_text(bridge, "datapath_type", wiring->datapath_type);
-	map_put(bridge, "external_ids", OWNER_KEY, BRIDGE_OWNER);
-	map_put(bridge, "external_ids", "bridge-id", name);
+	row_map_put(bridge, "external_ids", OWNER_KEY, BRIDGE_OWNER);
+	row_map_put(bridge, "external_ids", "bridge-id", name);
 
 	/* Without flows of its own, it would switch frames between all the uplinks. */
 	if (str_eq(name, PLANES_BRIDGE))
@@ -64,13 +49,13 @@ static void label_for_xplane(json_t *interface, const struct wiring *wiring, boo
 {
 	scoped(mem) char *plane = xprintf("%d", wiring->plane);
 
-	map_put(interface, "external_ids", "xplane-group-id", wiring->plane_group);
+	row_map_put(interface, "external_ids", "xplane-group-id", wiring->plane_group);
 	if (!is_uplink)
-		return map_put(interface, "external_ids", "xplane-downlink", "patch");
-	map_put(interface, "external_ids", "xplane-uplink", "true");
-	map_put(interface, "external_ids", "xplane-plane-id", plane);
+		return row_map_put(interface, "external_ids", "xplane-downlink", "patch");
+	row_map_put(interface, "external_ids", "xplane-uplink", "true");
+	row_map_put(interface, "external_ids", "xplane-plane-id", plane);
 	if (wiring->interface_type)
-		map_put(interface, "options", "dpdk-lsc-interrupt", "true");
+		row_map_put(interface, "options", "dpdk-lsc-interrupt", "true");
 }
 
 static void add_link(json_t *operations, const struct wiring *wiring,
@@ -80,29 +65,14 @@ static void add_link(json_t *operations, const struct wiring *wiring,
 
 	if (link->peer) {
 		json_put_text(interface, "type", "patch");
-		map_put(interface, "options", "peer", link->peer);
+		row_map_put(interface, "options", "peer", link->peer);
 	} else {
 		describe_uplink(interface, wiring);
 	}
 	if (str_eq(link->bridge, PLANES_BRIDGE))
 		label_for_xplane(interface, wiring, !link->peer);
-	operation_require(operations, "Bridge", where_named(link->bridge), 0);
-	operation_mutate(operations, "Bridge", where_named(link->bridge), "ports", "insert",
-			 insert_port(operations, interface, link->peer ? NULL : wiring->pf_id));
-}
-
-static void remove_link(json_t *operations, const struct bridge_link *link)
-{
-	operation_mutate(operations, "Bridge", where_named(link->bridge), "ports", "delete",
-			 uuid_value(link->port_uuid));
-}
-
-/* Takes the columns over. */
-static void update_link(json_t *operations, const char *name, json_t *columns)
-{
-	json_array_append_new(operations,
-			      must(json_pack("{sssssoso}", "op", "update", "table", "Interface",
-					     "where", where_named(name), "row", columns)));
+	change_add_port(operations, link->bridge, owned_port(link->peer ? NULL : wiring->pf_id),
+			interface);
 }
 
 static json_t *operations_for(const struct wiring *wiring, const struct rewiring *work)
@@ -110,12 +80,12 @@ static json_t *operations_for(const struct wiring *wiring, const struct rewiring
 	json_t *operations = must(json_array());
 
 	if (work->stale)
-		remove_link(operations, work->stale);
+		change_remove_port(operations, work->stale->port_uuid);
 	if (work->retune) {
 		json_t *columns = must(json_object());
 
 		describe_uplink(columns, wiring);
-		update_link(operations, work->retune->name, columns);
+		operation_update(operations, "Interface", where_named(work->retune->name), columns);
 	}
 	for_each(name, work->bridges.items, work->bridges.count)
 		add_bridge(operations, wiring, *name);
@@ -151,8 +121,8 @@ static void restore_link(json_t *operations, const struct bridge_link *before)
 	json_t *mtu =
 		before->mtu_request ? json_integer(before->mtu_request) : json_pack("[s[]]", "set");
 
-	update_link(operations, before->name,
-		    must(json_pack("{ssso}", "type", before->type, "mtu_request", mtu)));
+	operation_update(operations, "Interface", where_named(before->name),
+			 must(json_pack("{ssso}", "type", before->type, "mtu_request", mtu)));
 }
 
 /* PLANES_BRIDGE goes with the last PF that fails, whichever has made it. */
@@ -174,7 +144,7 @@ static int take_back(const char *socket_path, const struct rewiring *work, struc
 		const struct bridge_link *link = bridges_find_link(&now, wanted->name);
 
 		if (link && link->ours)
-			remove_link(operations, link);
+			change_remove_port(operations, link->port_uuid);
 		if (str_eq(wanted->bridge, PLANES_BRIDGE) && !strings_have(&emptied, PLANES_BRIDGE))
 			strings_add(&arena, &emptied, PLANES_BRIDGE);
 	}
@@ -244,7 +214,7 @@ int unwire(const char *socket_path, const char *pf_id, struct error *err)
 	scoped(arena) struct arena arena = { 0 };
 	scoped(ovsdb) struct ovsdb db = { 0 };
 	scoped(json) json_t *operations = must(json_array());
-	const int rc = ovsdb_open(&db, socket_path, BRIDGES_WAIT_MS, err);
+	const int rc = ovsdb_open(&db, socket_path, OVSDB_SHORT_WAIT_MS, err);
 	struct bridges now;
 	long long serial = 0;
 
@@ -254,7 +224,7 @@ int unwire(const char *socket_path, const char *pf_id, struct error *err)
 		return err->code;
 	for_each(link, now.links, now.link_count) {
 		if (link->ours && str_eq(link->uplink_of, pf_id))
-			remove_link(operations, link);
+			change_remove_port(operations, link->port_uuid);
 	}
 	if (!json_array_size(operations))
 		return 0;

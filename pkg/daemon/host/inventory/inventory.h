@@ -70,8 +70,6 @@ struct representor {
 	bool lowered;
 };
 
-#define USE_DEFAULT_ROUTE "default route" /* begins such a host_use */
-
 enum function_kind { FUNCTION_PF, FUNCTION_VF, FUNCTION_SF };
 
 /* The PCI function through which a Data Direct card reaches the GPU on that function's switch. */
@@ -114,6 +112,7 @@ struct function {
 	const char *pkey;         /* InfiniBand: the text of the first port's pkeys/0 */
 	const char *user_node;    /* "/dev/vfio/7" or "/dev/uio0" under a userspace driver */
 	const char *host_use;     /* why the host needs it ("enslaved to bond0"), or NULL */
+	bool has_default_route;   /* the host has one on it, or on an interface above it */
 
 	/* Both are sorted by name, and empty on the host while the function is inside a pod. */
 	struct netdev *netdevs;

@@ -155,27 +155,29 @@ static int compare_uses(const void *a, const void *b)
 	return order ? order : strcmp(left->top, right->top);
 }
 
-static const char *describe(const struct uses *uses, const struct netdev *netdev)
+/* The weightiest, or NULL. */
+static const struct use *find_use(const struct uses *uses, const struct netdev *netdev)
 {
-	struct arena *arena = uses->scan->arena;
 	const struct use key = { .netdev = netdev->name };
+	const struct use *use =
+		uses->count ? bsearch(&key, uses->items, uses->count, sizeof(key), compare_netdevs)
+			    : NULL;
 
+	while (use && use > uses->items && compare_netdevs(use - 1, use) == 0)
+		use--;
+	return use;
+}
+
+static const char *describe(const struct use *use, const struct netdev *netdev, struct arena *arena)
+{
 	if (netdev->master)
 		return arena_printf(arena, "enslaved to %s", netdev->master);
-	if (!uses->count)
-		return NULL;
-
-	const struct use *use =
-		bsearch(&key, uses->items, uses->count, sizeof(key), compare_netdevs);
-
 	if (!use)
 		return NULL;
-	while (use > uses->items && compare_netdevs(use - 1, use) == 0)
-		use--;
 	if (use->purpose == ENSLAVED)
 		return arena_printf(arena, "enslaved to %s through %s", use->master, use->top);
 	return arena_printf(arena, "%s on %s",
-			    use->purpose == DEFAULT_ROUTE ? USE_DEFAULT_ROUTE : "global address",
+			    use->purpose == DEFAULT_ROUTE ? "default route" : "global address",
 			    use->top);
 }
 
@@ -194,8 +196,13 @@ int scan_host_use(struct scan *scan, struct netlink *route, struct error *err)
 	for (size_t i = 0; i < inventory->function_count; i++) {
 		struct function *function = &inventory->functions[i];
 
-		for (size_t j = 0; !function->host_use && j < function->netdev_count; j++)
-			function->host_use = describe(&uses, &function->netdevs[j]);
+		for_each(netdev, function->netdevs, function->netdev_count) {
+			const struct use *use = find_use(&uses, netdev);
+
+			function->has_default_route |= use && use->purpose == DEFAULT_ROUTE;
+			if (!function->host_use)
+				function->host_use = describe(use, netdev, scan->arena);
+		}
 	}
 	return 0;
 }

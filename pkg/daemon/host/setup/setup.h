@@ -19,15 +19,12 @@ enum setup_step_kind {
 	STEP_REPRESENTOR, /* make a VF's link follow its uplink */
 };
 
-/* The last takes the daemon's mark off one whose pod has gone. */
-enum representor_change { REPRESENTOR_LOWER, REPRESENTOR_RAISE, REPRESENTOR_FORGET };
-
 struct setup_step {
 	enum setup_step_kind kind;
 	const char *key;    /* the planner's name for it */
 	const char *netdev; /* the one to change, or that keeps the VFs' settings; may be NULL */
 	const char *vf_id;  /* NULL for a step on the PF itself */
-	int number;         /* the MTU, the count of VFs, the VF's number, or the mode or change */
+	int number;         /* the MTU, the count of VFs, the VF's number, the mode, or 1 for up */
 	bool needs_identity;
 	const char *param;
 	struct devlink_value value;

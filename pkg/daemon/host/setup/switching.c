@@ -126,15 +126,17 @@ int step_representor(struct runner *runner, const struct setup_step *step, struc
 
 	const char *unmarked = str_after(link.alias, LOWERED_ALIAS);
 	struct link_change change = { .alias = unmarked ? unmarked : link.alias,
-				      .up = step->number == REPRESENTOR_RAISE,
-				      .down = step->number == REPRESENTOR_LOWER };
+				      .up = step->number,
+				      .down = !step->number };
 
 	if (change.down)
 		change.alias = arena_printf(runner->arena, LOWERED_ALIAS "%s", change.alias);
 	if (netlink_send(&runner->route, link_change_message(link.index, &change), err) < 0)
 		return error_wrap(err, "cannot change the representor %s", step->netdev);
-	if (change.up || change.down)
-		log_info("set %s %s, because the uplink of VF %s is %s", step->netdev,
-			 change.up ? "up" : "down", step->vf_id, change.up ? "back" : "down");
+	if (change.down)
+		log_info("set %s down, because the uplink of VF %s is down", step->netdev,
+			 step->vf_id);
+	else
+		log_info("set %s, the representor of VF %s, up again", step->netdev, step->vf_id);
 	return 0;
 }

@@ -76,7 +76,8 @@ static enum fault member_fault(const struct draft *draft, const struct pool *poo
 	if (!device && member->wants_rdma && !draft->in->inventory->netns_exclusive &&
 	    !function->user_node)
 		return FAULT_NO_RDMA;
-	if (function->pf && member->plane && switching_culprit(member->plane))
+	if (member->plane && (function->pf ? switching_culprit(member->plane) != NULL
+					   : switching_will_renew(member->plane)))
 		return FAULT_NOT_SET_UP;
 	/* Held VFs too, or the kubelet would pass each one straight on to the next pod. */
 	if (function->kind == FUNCTION_VF && member->plane && member->plane->pf == pf &&

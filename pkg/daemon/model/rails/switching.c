@@ -5,6 +5,9 @@
 #include "pkg/daemon/model/rails/rails.h"
 #include "pkg/daemon/model/rails/switching_params.h"
 
+#define CUTS_OFF "a bridge would cut the host off from its default route"
+#define CUTS_OFF_FIX "correct the rail's selectors, or move the route"
+
 struct judge {
 	const struct inventory *inventory;
 	struct arena *arena;
@@ -95,6 +98,9 @@ static void judge_mode_change(const struct judge *judge, struct plane *plane)
 		      "BlueField, NIC mode), and give the daemon CAP_NET_ADMIN";
 	} else if (pf->netdev_recalled) {
 		obstacle = "a pod has it";
+	} else if (has_bridge(rail) && pf->has_default_route) {
+		obstacle = CUTS_OFF;
+		fix = CUTS_OFF_FIX;
 	} else if (has_subfunctions(judge->inventory, pf)) {
 		obstacle = "the change would destroy its subfunctions";
 		fix = "delete them";
@@ -245,11 +251,8 @@ static void judge_bridge(const struct judge *judge, struct plane *plane)
 				"--ovs-socket is their socket");
 	} else if (rewiring_is_empty(&work)) {
 		return;
-	} else if (str_after(str_or(plane->pf->host_use, ""), USE_DEFAULT_ROUTE)) {
-		block(&out,
-		      arena_printf(arena, "a bridge would cut the host off from its %s",
-				   plane->pf->host_use),
-		      "correct the rail's selectors, or move the route");
+	} else if (plane->pf->has_default_route) {
+		block(&out, arena_printf(arena, "%s: " CUTS_OFF, wiring->uplink), CUTS_OFF_FIX);
 	} else {
 		out.cause = arena_printf(arena, "%s is not on bridge %s as \"bridge\" asks",
 					 wiring->uplink,
@@ -310,6 +313,23 @@ const struct plane *switching_culprit(const struct plane *plane)
 			return other;
 	}
 	return NULL;
+}
+
+bool switching_renews(const struct plane *plane, const struct plane *affected)
+{
+	const struct switching *work = &plane->switching;
+
+	return work->outlook != SWITCHING_BLOCKED && (work->stage == SWITCHING_LATE_PARAMS ||
+						      (work->mode && depends_on(affected, plane)));
+}
+
+bool switching_will_renew(const struct plane *plane)
+{
+	for_each(other, plane->rail->planes, plane->rail->plane_count) {
+		if (switching_renews(other, plane))
+			return true;
+	}
+	return false;
 }
 
 bool switching_allows_vfs(const struct plane *plane)

@@ -45,6 +45,12 @@ void switching_compute(struct rails *rails, const struct inventory *inventory, s
 /* The plane whose unfinished set-up keeps this one's VFs from pods, or NULL. */
 const struct plane *switching_culprit(const struct plane *plane);
 
+/* Whether the work that a plane is due makes the driver register that one's RDMA device anew. */
+bool switching_renews(const struct plane *plane, const struct plane *affected);
+
+/* Whether any plane's work does so to this one. */
+bool switching_will_renew(const struct plane *plane);
+
 /* Whether the PF is in its mode and has its parameters, so that it may be raised and given VFs. */
 bool switching_allows_vfs(const struct plane *plane);
 

@@ -4,8 +4,15 @@
 #include <limits.h>
 
 /* The kernel does not say in which eswitch mode a driver takes a parameter. These are mlx5's. */
-#define ONLY_IN_LEGACY "flow_steering_mode"
-#define ONLY_IN_SWITCHDEV "esw_multiport"
+static bool only_in_legacy(const char *name)
+{
+	return str_eq(name, "flow_steering_mode") || str_eq(name, "esw_port_metadata");
+}
+
+static bool only_in_switchdev(const char *name)
+{
+	return str_eq(name, "esw_multiport");
+}
 
 static const struct eswitch_param *find_param(const struct eswitch *eswitch, const char *name)
 {
@@ -56,7 +63,7 @@ static int compare_param(const char *name, const json_t *wanted, const struct es
 {
 	const struct eswitch_param *param = find_param(eswitch, name);
 	const struct error *unread = param ? param->error : eswitch->error;
-	struct param_changes *list = str_eq(name, ONLY_IN_SWITCHDEV) ? &out->late : &out->early;
+	struct param_changes *list = only_in_switchdev(name) ? &out->late : &out->early;
 
 	if (unread)
 		return error_set(err, -EINVAL, "%s", unread->text);
@@ -70,7 +77,7 @@ static int compare_param(const char *name, const json_t *wanted, const struct es
 	if (devlink_value_eq(&change.value, &param->value))
 		return 0;
 	*arena_push(arena, list->items, list->count) = change;
-	if (str_eq(name, ONLY_IN_LEGACY))
+	if (only_in_legacy(name))
 		out->needs_legacy = name;
 	return 0;
 }

@@ -24,6 +24,7 @@ struct attempt {
 /* What the view wants of one function, by its place in the inventory. */
 struct need {
 	bool listed; /* under "rails" */
+	bool pooled;
 	bool raise;
 	bool prepare;
 };
@@ -138,6 +139,7 @@ static void note_member(struct planner *planner, const struct pool *pool,
 	const struct function *pf = function->pf ? function->pf : function;
 	const struct netdev *netdev = netdev_on_host(pf, 1);
 
+	need_of(planner, function)->pooled = true;
 	if (pool->config->traits->raises_links)
 		need_of(planner, function)->raise = true;
 	if (!pool->config->traits->prepares_devices || !pool->unit_count)
@@ -252,23 +254,19 @@ static void plan_vf(struct planner *planner, const struct function *vf)
 /* A pod would otherwise wait for its timeouts on a link that seems to work. */
 static void plan_representors(struct planner *planner, const struct plane *plane)
 {
-	const bool follows = switching_follows_uplink(plane);
-	const bool cut = follows && !switching_has_uplink(plane);
+	const bool cut = switching_follows_uplink(plane) && !switching_has_uplink(plane);
 
 	for_each(vf, planner->inventory->functions, planner->inventory->function_count) {
 		const struct representor *representor = vf->representor;
 		const bool in_pod = vf->driver && (vf->netdev_recalled || !vf->netdev_count);
-		struct setup_step step = { .kind = STEP_REPRESENTOR, .vf_id = vf->id };
+		const bool lower = in_pod && cut;
 
-		if (vf->pf != plane->pf || !representor)
-			continue;
-		if (in_pod && cut && !representor->netdev.admin_down)
-			step.number = REPRESENTOR_LOWER;
-		else if (representor->lowered && !(in_pod && cut))
-			step.number = in_pod ? REPRESENTOR_RAISE : REPRESENTOR_FORGET;
-		else
-			continue;
-		want(planner, step, &representor->netdev, false);
+		if (vf->pf == plane->pf && representor &&
+		    (lower ? !representor->netdev.admin_down : representor->lowered))
+			want(planner,
+			     (struct setup_step){
+				     .kind = STEP_REPRESENTOR, .vf_id = vf->id, .number = !lower },
+			     &representor->netdev, false);
 	}
 }
 
@@ -289,6 +287,33 @@ static void plan_params(struct planner *planner, const struct switching *work,
 }
 
 /*
+ * Pods keep their shares over a reboot or a driver reload, and must not hold up the set-up that
+ * they need. The PF's link is down then, so they have no traffic to lose.
+ */
+static bool serves_pods(const struct planner *planner, const struct function *pf)
+{
+	const struct allocations *table = planner->in->allocations;
+	const struct netdev *netdev = netdev_on_host(pf, 1);
+	const bool is_down = netdev && netdev->admin_down;
+
+	for (size_t i = 0; i < table->count; i++) {
+		if (allocation_function(table->rows[i], pf->id) &&
+		    (!is_down || allocation_is_exclusive(table->rows[i])))
+			return true;
+	}
+	return !is_down && !table->complete && need_of(planner, pf)->pooled;
+}
+
+static bool would_break_pods(const struct planner *planner, const struct plane *plane)
+{
+	for_each(other, plane->rail->planes, plane->rail->plane_count) {
+		if (other->pf && switching_renews(plane, other) && serves_pods(planner, other->pf))
+			return true;
+	}
+	return false;
+}
+
+/*
  * The driver may make the PF's netdev anew, so the sequence ends here. Where it can, a parameter
  * comes before the VFs go, so that a value that the driver refuses costs none.
  */
@@ -297,6 +322,8 @@ static void plan_devlink(struct planner *planner, const struct plane *plane)
 	const struct switching *work = &plane->switching;
 	const struct netdev *netdev = netdev_on_host(plane->pf, 1);
 
+	if (would_break_pods(planner, plane))
+		return;
 	if (!work->leave_switchdev)
 		plan_params(planner, work, netdev);
 	if (!work->mode || !all_vfs_idle(planner, plane->pf))

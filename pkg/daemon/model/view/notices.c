@@ -64,14 +64,33 @@ static void notice_plane(const struct inventory *inventory, const struct plane *
 			    plane->setup->num_vfs, obstacle);
 }
 
-static void notice_switching(const struct plane *plane, struct notices *out)
+static const char *pool_that_has(const struct view *view, const struct function *function)
+{
+	for_each(pool, view->pools.items, view->pools.count) {
+		for_each(member, pool->members, pool->member_count) {
+			if (member->function == function)
+				return pool->config->resource_name;
+		}
+	}
+	return NULL;
+}
+
+static void notice_switching(const struct view *view, const struct plane *plane,
+			     struct notices *out)
 {
 	const struct switching *switching = &plane->switching;
+	const char *pool =
+		plane->pf && switching_will_renew(plane) ? pool_that_has(view, plane->pf) : NULL;
 
 	if (switching->stage)
 		notices_add(out, switching_needs_help(plane) ? LEVEL_WARNING : LEVEL_INFO,
 			    "%s is not set up: %s%s%s", plane->title, switching->cause,
 			    switching->fix ? "; " : "", str_or(switching->fix, ""));
+	if (pool)
+		notices_add(out, LEVEL_INFO,
+			    "the set-up of %s replaces the RDMA device of %s, so it waits for any "
+			    "pods that have it from %s",
+			    plane->title, plane->pf->id, pool);
 }
 
 static void notice_empty_pool(const struct view *view, const struct pool *pool, struct notices *out)
@@ -127,7 +146,7 @@ void notices_of_view(const struct view *view, struct notices *out)
 	for_each(line, view->degradations.items, view->degradations.count)
 		notices_add(out, LEVEL_WARNING, "%s", *line);
 	for_each(plane, view->rails.planes, view->rails.plane_count)
-		notice_switching(plane, out);
+		notice_switching(view, plane, out);
 	for (size_t i = 0; i < view->pools.count; i++) {
 		if (view->pools.items[i].unit_count)
 			notice_pool(&view->pools.items[i], out);
