@@ -80,8 +80,10 @@ static void show_use(struct scene *scene, const char *pod, const char *container
 {
 	struct assignments *report = &scene->world.assignments;
 
-	*arena_push(&report->arena, report->claim_uses, report->claim_use_count) =
-		(struct claim_use){ "ns", pod, container, claim };
+	*arena_push(&report->arena, report->claim_uses,
+		    report->claim_use_count) = (struct claim_use){
+		.pod_namespace = "ns", .pod_name = pod, .container = container, .claim = claim
+	};
 }
 
 static void prepare(struct scene *scene, const char *claim)
