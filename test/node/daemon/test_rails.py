@@ -280,7 +280,7 @@ def test_the_docs_topology_file(node, sandbox):
     node.build(machines.guest_without_numa)
     path = sandbox.scratch / "topology.xml"
     path.write_text(examples("xml")[0])
-    node.write_config(json.loads(examples("json")[1]) | {"topologyFile": str(path)})
+    node.write_config(json.loads(examples("json")[2]) | {"topologyFile": str(path)})
     first, second = node.inspect()["rails"]
     assert (short(first["pf"]), short(first["gpus"][0])) == ("0102", "0001")
     assert (short(second["pf"]), short(second["gpus"][0])) == ("0101", "0002")

@@ -245,6 +245,7 @@ def test_a_pfs_own_rdma_device_is_not_replaced_under_a_pod(node, cards, pool, ke
 def test_shares_from_before_a_reboot_do_not_hold_up_the_set_up(node, cards):
     driver = cards()
     (pf,) = node.host.pfs
+    pf.netdevs[0].set_up(False)
     kubelet = node.start(config(shared(), rails=node.host.rail_list(eswitch="switchdev")))
     assert all(device.healthy for device in kubelet.wait_for(ETH).lists[0].values())
     kubelet.run({ETH: 1})
