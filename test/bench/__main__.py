@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hosts.sandbox import isolate_mounts
 
-from . import attach, fill, memory, ordinary, plugins, policy, reactions, sizes, vf
+from . import attach, emulated, fill, memory, ordinary, plugins, policy, reactions, sizes
 from .place import BUILD
 from .report import Row, table
 
@@ -26,7 +26,7 @@ def _parts(rounds: int, idle: int) -> dict[str, Callable[[], Iterable[Row]]]:
         "attach": lambda: attach.rows(rounds),
         "ipam": lambda: attach.ipam_rows(rounds),
         "ipam-burst": attach.ipam_burst_rows,
-        "lab": vf.rows,
+        **emulated.PARTS,
         "veth": ordinary.veth_rows,
         "neighbours": lambda: ordinary.neighbour_rows(rounds),
         "foreign": lambda: ordinary.foreign_rows(rounds),
@@ -79,7 +79,7 @@ def main() -> None:
     if os.geteuid():
         sys.exit("bench: needs root, for private namespaces")
     # The lab makes namespaces of its own.
-    measured = {"lab": list(vf.rows())} if "lab" in parts else {}
+    measured = emulated.measure(parts)
     if problem := isolate_mounts():
         sys.exit(f"bench: {problem}")
 

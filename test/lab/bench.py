@@ -46,11 +46,11 @@ def _time_chains(with_peers: bool) -> dict[str, tuple[float, float]]:
 
 
 def measure(peers: Path | None) -> Times:
-    """Uses the lab that is up, which must have no pods, or starts one."""
+    """The lab must have no pods."""
     programs = [peers / name for name in _PEERS] if peers else []
     with_peers = bool(programs) and all(path.is_file() for path in programs)
     times: Times = {}
-    with session.joined_or_started(), node.stopped("kubelet"):
+    with node.stopped("kubelet"):
         for path in (session.BUILD / "bin/rdma-cni", *(programs if with_peers else ())):
             node.write(f"{_FOLDER}/{path.name}", path, 0o755)
         node.write(f"{_FOLDER}/cni_timer.py", Path(__file__).with_name("on_node") / "cni_timer.py")

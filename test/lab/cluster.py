@@ -22,14 +22,14 @@ class Cluster:
         server = config["clusters"][0]["cluster"]
         authority = base64.b64decode(server["certificate-authority-data"]).decode()
         self._url = server["server"]
-        self._token = config["users"][0]["user"]["token"]
+        self.token = config["users"][0]["user"]["token"]
         self._client = urllib.request.build_opener(
             urllib.request.ProxyHandler({}),
             urllib.request.HTTPSHandler(context=ssl.create_default_context(cadata=authority)),
         )
 
     def open(self, path: str) -> IO[bytes]:
-        headers = {"Authorization": f"Bearer {self._token}"}
+        headers = {"Authorization": f"Bearer {self.token}"}
         request = urllib.request.Request(self._url + path, headers=headers)
         response: IO[bytes] = self._client.open(request, timeout=PATIENCE)
         return response

@@ -59,11 +59,23 @@ def request(name: str, of_class: str, count: int = 1, selector: str = "") -> Obj
     return {"name": name, "exactly": exactly}
 
 
-def add_claim(cluster: Cluster, pod: Object, *requests: Object, **parameters: object) -> Object:
+def class_of_driver(driver: str) -> Object:
+    """A DeviceClass with the driver's name and all of its devices."""
+    return {
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": "DeviceClass",
+        "metadata": {"name": driver},
+        "spec": {"selectors": [{"cel": {"expression": f"device.driver == '{driver}'"}}]},
+    }
+
+
+def add_claim(
+    cluster: Cluster, pod: Object, *requests: Object, driver: str = DRIVER, **parameters: object
+) -> Object:
     """Gives the pod's first container one more claim, from a template, and returns the pod."""
     devices: Object = {"requests": requests}
     if parameters:
-        devices["config"] = [{"opaque": {"driver": DRIVER, "parameters": parameters}}]
+        devices["config"] = [{"opaque": {"driver": driver, "parameters": parameters}}]
     # A template cannot be changed, so its content names it.
     name = "claim-" + hashlib.sha256(json.dumps(devices).encode()).hexdigest()[:10]
     if not cluster.get(f"{API}/namespaces/default/resourceclaimtemplates/{name}"):

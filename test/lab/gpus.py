@@ -58,7 +58,6 @@ def _device(minor: int, address: str) -> Object:
 def dra_driver(cluster: Cluster) -> Iterator[None]:
     """Its slice is written once, so it does not outlast a restart of the kubelet."""
     common = {"apiVersion": "resource.k8s.io/v1", "metadata": {"name": dra.GPU_DRIVER}}
-    selector = {"cel": {"expression": f"device.driver == '{dra.GPU_DRIVER}'"}}
     offer = {
         "driver": dra.GPU_DRIVER,
         "nodeName": node.name(),
@@ -68,7 +67,7 @@ def dra_driver(cluster: Cluster) -> Iterator[None]:
     with _running("gpu_driver"):
         node.run("until grep -q registered /var/log/gpu_driver.log; do sleep 1; done")
         cluster.apply(
-            {**common, "kind": "DeviceClass", "spec": {"selectors": [selector]}},
+            dra.class_of_driver(dra.GPU_DRIVER),
             {**common, "kind": "ResourceSlice", "spec": offer},
         )
         try:

@@ -279,10 +279,13 @@ def exclusive_mode() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def background(name: str, command: str) -> Iterator[None]:
-    """Runs a program on the node for the length of the block, logging to /var/log/<name>.log."""
+def background(name: str, command: str) -> Iterator[int]:
+    """Runs a program on the node for the length of the block, and gives its process ID.
+
+    It logs to /var/log/<name>.log.
+    """
     pid = int(run(f"{command} </dev/null >/var/log/{name}.log 2>&1 & echo $!"))
     try:
-        yield
+        yield pid
     finally:
         run(f"kill {pid} || cat /var/log/{name}.log >&2; while kill -0 {pid}; do sleep 0.2; done")
