@@ -9,7 +9,7 @@ import json
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from lab import dra, network, node, pods, session
@@ -102,7 +102,7 @@ def _seconds_to_running(cluster: Cluster, driver: Driver) -> float:
         cluster.apply(pod)
         wait(lambda _: True)
         began = time.monotonic()
-        wait(lambda seen: seen["status"]["phase"] == "Running")
+        wait(lambda seen: bool(seen["status"]["phase"] == "Running"))
         seconds = time.monotonic() - began
     running = pods.running(cluster, "timed")
     if [each.address for each in running.interfaces()] != [_ADDRESS]:
@@ -129,7 +129,8 @@ def _turn(cluster: Cluster, driver: Driver) -> Figures:
 
 
 def _medians(turns: list[Figures]) -> Figures:
-    return Figures(*map(statistics.median, zip(*(vars(t).values() for t in turns), strict=True)))
+    columns = zip(*map(astuple, turns), strict=True)
+    return Figures(*(statistics.median(column) for column in columns))
 
 
 def measure(cluster: Cluster, dranet: Path | None) -> dict[str, Figures]:

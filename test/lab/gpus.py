@@ -7,6 +7,7 @@ from pathlib import Path
 from lab import dra, machine, node, session, traffic
 from lab.cluster import Cluster, Object
 from lab.pods import Pod
+from lab.process import wait_for
 from lab.product import DEFAULT_VF_COUNTS, GPU, VF, Pool
 
 ALIGNED = Pool(
@@ -19,8 +20,11 @@ _FOLDER = "/opt/gpu/test/support"
 @contextlib.contextmanager
 def _running(program: str) -> Iterator[None]:
     """Both take their wire formats from the stand-in kubelet, so that goes to the node too."""
-    protos = (session.PROJECT / "pkg/daemon/kubelet/rpc").glob("*.proto")
-    for path in (session.PROJECT / "test/support/kubelet/api.py", *protos):
+    folders = [
+        session.PROJECT / name for name in ("test/support/kubelet", "pkg/daemon/kubelet/rpc")
+    ]
+    protos = (path for folder in folders for path in folder.glob("*.proto"))
+    for path in (folders[0] / "api.py", *protos):
         node.write(f"/opt/gpu/{path.relative_to(session.PROJECT)}", path)
     sources = Path(__file__).with_name("on_node")
     node.write(f"{_FOLDER}/{program}.py", sources / f"{program}.py")
@@ -65,7 +69,7 @@ def dra_driver(cluster: Cluster) -> Iterator[None]:
         "devices": [_device(*each) for each in enumerate(node.gpus().values())],
     }
     with _running("gpu_driver"):
-        node.run("until grep -q registered /var/log/gpu_driver.log; do sleep 1; done")
+        wait_for("the GPU driver", lambda: "registered" in node.run("cat /var/log/gpu_driver.log"))
         cluster.apply(
             dra.class_of_driver(dra.GPU_DRIVER),
             {**common, "kind": "ResourceSlice", "spec": offer},

@@ -42,27 +42,29 @@ def prepare_one(claim: Any) -> Fields:
     draft.rename(spec_path(claim))
     devices = [
         {
-            "request_names": [each["request"]],
-            "pool_name": each["pool"],
-            "device_name": each["device"],
-            "cdi_device_ids": [f"{KIND}={name}"],
+            "requests": [each["request"]],
+            "pool": each["pool"],
+            "name": each["device"],
+            "cdi_names": [f"{KIND}={name}"],
         }
         for each, name in zip(results, names, strict=True)
     ]
-    return {"uid": claim.uid, "result": {"devices": devices}}
+    return {"devices": devices}
 
 
 def unprepare_one(claim: Any) -> Fields:
     spec_path(claim).unlink(missing_ok=True)
-    return {"uid": claim.uid, "result": {}}
+    return {}
 
 
 def main() -> None:
     info = {"type": "DRAPlugin", "name": DRIVER, "supported_versions": ["v1.DRAPlugin"]}
     methods = unary_methods(
         api.DRA_PLUGIN,
-        NodePrepareResources=lambda call: {"claims": list(map(prepare_one, call.claims))},
-        NodeUnprepareResources=lambda call: {"claims": list(map(unprepare_one, call.claims))},
+        NodePrepareResources=lambda call: {"claims": {c.uid: prepare_one(c) for c in call.claims}},
+        NodeUnprepareResources=lambda call: {
+            "claims": {c.uid: unprepare_one(c) for c in call.claims}
+        },
     )
     serve("gpu_driver", info, api.DRA_PLUGIN, methods)
 
