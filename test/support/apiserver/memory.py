@@ -99,7 +99,8 @@ class _Handler(BaseHTTPRequestHandler):
 class _Server(ThreadingHTTPServer):
     def __init__(self, memory: "Memory", tls: ssl.SSLContext) -> None:
         super().__init__(("127.0.0.1", memory.port), _Handler)
-        self.memory, self._tls = memory, tls
+        self.memory: Memory = memory
+        self._tls = tls
         self.clients: set[socket.socket] = set()
 
     def finish_request(self, request: Any, client_address: Any) -> None:

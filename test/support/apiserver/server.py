@@ -34,7 +34,8 @@ _AUDIT_POLICY = {
 def _free_ports(count: int) -> list[int]:
     with contextlib.ExitStack() as stack:
         held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in held]
+        ports = [each.getsockname()[1] for each in held]
+    return ports
 
 
 class ApiServer:
@@ -68,7 +69,9 @@ class ApiServer:
     def _spawn(self, program: str, *flags: str) -> None:
         command = ["env", "GOGC=400", "setpriv", "--pdeathsig", "KILL", program, *flags]
         with (self.folder / f"{program}.log").open("wb") as log:
-            started = self._outside.submit(subprocess.Popen, command, stdout=log, stderr=log)
+            started = self._outside.submit(
+                lambda: subprocess.Popen(command, stdout=log, stderr=log)
+            )
             self._processes.append(started.result())
 
     def _write_files(self) -> None:
