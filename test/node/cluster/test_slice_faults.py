@@ -1,13 +1,17 @@
 """DRA pools that cannot be published, or not as they were sent, against a scripted server."""
 
 import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import pytest
 
 import hosts
 from apiserver.cluster import start_with_cluster
+from apiserver.dra import SLICES
 from apiserver.scripted import Scripted
-from kubelet import wait_until
+from kubelet import Claim, Container, wait_until
 from kubelet.pools import ETH, VFS, config, shared, sriov
 
 POOLS = config(sriov(api="dra"), shared())
@@ -135,6 +139,15 @@ def test_slices_are_written_side_by_side(node, server):
     assert [(each["generation"], each["resourceSliceCount"]) for each in pools] == [(1, 5)] * 5
 
 
+def test_sixteen_deleted_slices_are_back_within_two_seconds(node):
+    node.build(hosts.rail_host, vfs=1)
+    _, cluster = start_with_cluster(node, config(shared(api="dra", rdmaHcaMax=1000)))
+    cluster.wait_for(ETH, 1000)
+    for _ in range(3):  # no wait may grow from one deletion to the next
+        cluster.wipe_slices()
+        wait_until(lambda: len(cluster.get(SLICES)["items"]) == 16, "the slices", 2)
+
+
 @pytest.mark.slow
 def test_a_node_with_a_dra_pool_keeps_knocking_at_an_absent_server(node):
     """The usual pauses would add up to between 23 and 91 s."""
@@ -148,6 +161,40 @@ def test_a_node_with_a_dra_pool_keeps_knocking_at_an_absent_server(node):
     wait_until(lambda: len(failure.findall(node.daemon.log)) >= 8, "eight attempts", 22)
     cluster.start()
     wait_until(lambda: len(cluster.offered().get(VFS, [])) == 1, "the slice")
+
+
+@pytest.mark.slow
+def test_a_node_with_a_dra_pool_backs_off_from_an_overloaded_server(node):
+    """The pauses for an absent server stay under 2 s."""
+    node.build(hosts.rail_host, vfs=1)
+    _, cluster = start_with_cluster(node, POOLS)
+    node.daemon.wait_for_log("is published as the DRA pool")
+    times = []
+
+    def overloaded(_, path):
+        if "/events" not in path:  # they have pauses of their own
+            times.append(time.monotonic())
+        return 503
+
+    cluster.refuses = overloaded
+    cluster.wipe_slices()
+    wait_until(lambda: any(b - a > 2.5 for a, b in pairwise(times[:])), "a longer pause", 40)
+
+
+@pytest.mark.slow
+def test_a_prepare_keeps_knocking_at_an_absent_server(node):
+    """With the usual pauses, its 15 s would be over before the seventh attempt."""
+    node.build(hosts.rail_host, vfs=1)
+    kubelet, cluster = start_with_cluster(node, POOLS, "--log-level=debug")
+    kubelet.wait_for_driver()
+    pod = kubelet.admit([Container({}, claims=[Claim({"nic": (VFS, 1)})])])
+    cluster.stop()
+    failure = re.compile("API server: .*/resourceclaims/.*: Connection refused")
+    with ThreadPoolExecutor() as pool:
+        preparing = pool.submit(kubelet.dra.prepare, pod, timeout=45)
+        wait_until(lambda: len(failure.findall(node.daemon.log)) >= 7, "seven attempts", 15)
+        cluster.start()
+        preparing.result()
 
 
 def test_a_slice_that_is_stored_otherwise_is_reported_and_not_sent_again(node, server):
