@@ -105,8 +105,7 @@ static void follow_view(struct resource_slices *slices)
 	slices->pool_count = count;
 	slices->view = count ? view_hold(daemon->view) : NULL;
 	slices->is_stale = false;
-	/* A kubelet deletes the slices as soon as it reaches the server, and no pod fits without.
-	 */
+	/* A kubelet that starts deletes the slices as soon as it reaches the server. */
 	if (cluster_link_api(daemon))
 		api_set_eager(cluster_link_api(daemon), count > 0);
 	json_decref(take(slices->leftovers));

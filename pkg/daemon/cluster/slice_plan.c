@@ -7,8 +7,7 @@
 
 struct seat {
 	const struct unit *unit;
-	size_t round; /* how many units of its rail come before it; 0 if rails are not interleaved
-		       */
+	size_t round; /* how many units of its rail come before it; 0 unless rails take turns */
 };
 
 static int compare_seats(const void *a, const void *b)
