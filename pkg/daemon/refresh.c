@@ -135,7 +135,8 @@ static void begin_scan(void *context)
 		add_extras(daemon->view->config, scan);
 	daemon->refresh->running = true;
 	daemon->refresh->started_ms = clock_ms();
-	timer_reset(&daemon->refresh->overdue, OVERDUE_MS);
+	timer_reset(&daemon->refresh->overdue,
+		    OVERDUE_MS + (scan->ovs_socket ? OVSDB_SHORT_WAIT_MS : 0));
 	timer_stop(&daemon->refresh->periodic);
 	loop_spawn(&daemon->loop, scan_host, finish_scan, scan);
 }

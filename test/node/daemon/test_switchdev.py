@@ -391,6 +391,7 @@ def test_a_hung_database_holds_up_nothing_else_and_a_lost_bridge_is_made_again(n
         assert node.daemon.get("/healthz")[0] == 200
         node.daemon.wait_for_log("rail 0 is not set up: Open vSwitch at")
         kubelet.wait_for(VFS, healthy=1)
+        assert "hung adapter" not in node.daemon.log
     kubelet.wait_for(VFS, healthy=2)
     switch.vsctl("del-br", "br0")
     wait_until(lambda: homes(switch) == {"r0p0": "br0"}, "the bridge to be made again")
