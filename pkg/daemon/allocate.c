@@ -74,14 +74,18 @@ static struct allocation *add_row(struct daemon *daemon, const struct pool *pool
 	return row;
 }
 
-/* Such a VF is unhealthy, but a slow kubelet may have chosen it from an earlier list. */
+/* Such a function is unhealthy, but a slow kubelet may have chosen it from an earlier list. */
 int allocate_check_ready(const struct daemon *daemon, const struct pool *pool,
 			 const struct strings *ids, struct error *err)
 {
 	for_each(id, ids->items, ids->count) {
-		const struct unit *unit = pool_is_exclusive(pool) ? pool_unit(pool, *id) : NULL;
+		const struct unit *unit = pool_unit(pool, *id);
 
 		if (!unit || unit_binds_late(pool, unit))
+			continue;
+
+		/* A share that is still offered has other PFs that serve. */
+		if (!pool_is_exclusive(pool) && unit->fault == FAULT_NONE)
 			continue;
 		for_each(member, unit->members, unit->member_count) {
 			if (host_setup_is_preparing(daemon, member->id))

@@ -10,8 +10,7 @@ struct job {
 	struct daemon *daemon;
 	struct setup_site site;
 	struct setup_sequence sequence;
-	bool reads_bridges; /* after its steps, so that the scan that shows them has the bridges too
-			     */
+	bool reads_bridges; /* after its steps, for the scan that shows them */
 	const struct bridges *bridges;
 	uint64_t finished_as; /* its place among the jobs done, from 1; 0 while it runs */
 };
@@ -139,17 +138,32 @@ bool host_setup_is_making_vfs(const struct daemon *daemon)
 	return false;
 }
 
-bool host_setup_is_preparing(const struct daemon *daemon, const char *vf_id)
+static bool renews_pf(const struct view *view, const struct job *job, const struct function *pf)
 {
-	const struct function *vf = inventory_find(daemon->view->inventory, vf_id);
+	const struct plane *plane = pf && !pf->pf ? rails_plane_of(&view->rails, pf) : NULL;
+
+	if (!plane || !(has_step(job, STEP_ESWITCH) || has_step(job, STEP_PARAM)))
+		return false;
+	for_each(other, plane->rail->planes, plane->rail->plane_count) {
+		if (other->pf && str_eq(other->pf->id, job->sequence.pf_id))
+			return switching_renews(other, plane);
+	}
+	return false;
+}
+
+bool host_setup_is_preparing(const struct daemon *daemon, const char *id)
+{
+	const struct function *function = inventory_find(daemon->view->inventory, id);
 
 	for (const struct job *job = daemon->host_setup->jobs; job; job = job->next) {
+		if (renews_pf(daemon->view, job, function))
+			return true;
 		for_each(step, job->sequence.steps, job->sequence.step_count) {
 			if (!job->finished_as && step->kind == STEP_PREPARE_VF &&
-			    str_eq(step->vf_id, vf_id))
+			    str_eq(step->vf_id, id))
 				return true;
-			if (step->kind == STEP_REMOVE_VFS && vf && vf->pf &&
-			    str_eq(vf->pf->id, job->sequence.pf_id))
+			if (step->kind == STEP_REMOVE_VFS && function && function->pf &&
+			    str_eq(function->pf->id, job->sequence.pf_id))
 				return true;
 		}
 	}

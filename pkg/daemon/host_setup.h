@@ -13,8 +13,8 @@ void host_setup_start(struct daemon *daemon);
  * shows its work. */
 bool host_setup_is_making_vfs(const struct daemon *daemon);
 
-/* Whether a worker has this VF on its list, and so may rebind or remove it at any moment. */
-bool host_setup_is_preparing(const struct daemon *daemon, const char *vf_id);
+/* Whether a worker is about to rebind or remove this VF, or replace this PF's RDMA device. */
+bool host_setup_is_preparing(const struct daemon *daemon, const char *id);
 
 /* The address of a PF whose worker is running, or NULL. */
 const char *host_setup_busy_pf(const struct daemon *daemon);

@@ -1,7 +1,9 @@
 """A rail's eswitch, devlinkParams and bridge, on hosts/eswitch.py and a real Open vSwitch."""
 
+import errno
 import json
 
+import grpc
 import pytest
 
 import hosts
@@ -240,6 +242,50 @@ def test_a_pfs_own_rdma_device_is_not_replaced_under_a_pod(node, cards, pool, ke
     node.daemon.rescan()
     wait_until(lambda: kubelet.wait_for(ETH).healthy, "the device to be offered again")
     assert steps(driver, pf) == [change]
+
+
+def test_a_share_takes_no_new_pods_while_one_of_its_pfs_waits_for_its_mode(node, cards):
+    """Each of them would get that PF too, so on a busy node the wait would never end."""
+    driver = cards(rails=2)
+    keys = config(shared(), rails=node.host.rail_list())
+    kubelet = node.start(keys)
+    wait_until(lambda: kubelet.wait_for(ETH).healthy, "a healthy device")
+    pod = kubelet.run({ETH: 1})
+    keys["rails"][1]["eswitch"] = "switchdev"
+    node.write_config(keys)
+    node.wait_until_withdrawn(ETH)
+
+    # A change that the driver refuses must not cost the pool its other rails.
+    def refuse(what, _):
+        raise OSError(errno.EBUSY, what)
+
+    driver.before = refuse
+    kubelet.delete(pod)
+    node.daemon.rescan()
+    node.daemon.wait_for_log("cannot put it in switchdev mode")
+    wait_until(lambda: kubelet.wait_for(ETH).healthy, "the share to be offered again")
+    kubelet.run({ETH: 1})
+    for _ in range(3):
+        node.settle()
+    assert kubelet.wait_for(ETH).healthy
+
+
+@pytest.mark.parametrize("pool", [shared(), hostdev(ETH)], ids=["shared", "hostdev"])
+def test_a_late_allocate_is_refused_a_pf_whose_mode_is_changing(node, cards, pool):
+    driver = cards()
+    (pf,) = node.host.pfs
+    kubelet = node.start(config(pool, rails=node.host.rail_list()))
+    chosen = wait_until(lambda: kubelet.wait_for(ETH).healthy, "a healthy device")[0]
+    gate = Gate(driver, "switchdev")
+    node.write_config(config(pool, rails=node.host.rail_list(eswitch="switchdev")))
+    gate.wait()
+    try:
+        with pytest.raises(grpc.RpcError, match=f"{pf.id} is being prepared"):
+            kubelet.wait_for(ETH).connection.allocate([chosen])
+    finally:
+        gate.opened.set()
+    wait_until(lambda: kubelet.wait_for(ETH).healthy, "the device to be offered again")
+    assert kubelet.run({ETH: [chosen]}).ids(ETH) == [chosen]
 
 
 def test_shares_from_before_a_reboot_do_not_hold_up_the_set_up(node, cards):

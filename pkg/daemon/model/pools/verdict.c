@@ -28,13 +28,21 @@ static int common_numa_node(const struct pool *pool, const struct unit *unit)
 	return node;
 }
 
+/* New pods would get that PF too, and its set-up waits for them. One that fails may never end. */
+static bool must_drain(const struct pool *pool, const struct member *member)
+{
+	return !pool_binds_late(pool) && member->plane && switching_will_renew(member->plane) &&
+	       !member->function->setup_failure;
+}
+
 /* Whether a shared pool can do without this member, because another serves as well. */
 static bool has_stand_in(const struct pool *pool, const struct member *member)
 {
 	/* A selector by vendor often takes in uncabled ports of the other link type. */
 	bool any_type = pool->config->traits->any_member_serves;
 
-	if (pool_is_exclusive(pool) || (pool->config->rails.count && !pool_binds_late(pool)))
+	if (pool_is_exclusive(pool) || (pool->config->rails.count && !pool_binds_late(pool)) ||
+	    must_drain(pool, member))
 		return false;
 	for (size_t i = 0; i < pool->member_count; i++) {
 		const struct member *other = &pool->members[i];

@@ -322,8 +322,8 @@ static void plan_devlink(struct planner *planner, const struct plane *plane)
 	const struct switching *work = &plane->switching;
 	const struct netdev *netdev = netdev_on_host(plane->pf, 1);
 
-	if (would_break_pods(planner, plane))
-		return;
+	/* The steps stay wanted meanwhile, so that a failure of theirs is remembered. */
+	planner->blocked |= would_break_pods(planner, plane);
 	if (!work->leave_switchdev)
 		plan_params(planner, work, netdev);
 	if (!work->mode || !all_vfs_idle(planner, plane->pf))
