@@ -5,8 +5,10 @@
 #include "pkg/cni/client/multus.h"
 #include "pkg/common/journal/journal.h"
 
-/* What a killed call has left does not count: the next claim undoes it. */
-static bool is_attached_by_sibling(const struct request *request, const struct resolved_unit *unit)
+enum sibling_use { UNUSED, USED_AS_SPARE, USED };
+
+/* By another attachment of the sandbox. What a killed call has left does not count. */
+static enum sibling_use sibling_use(const struct request *request, const struct resolved_unit *unit)
 {
 	scoped(arena) struct arena arena = { 0 };
 	const char *owner =
@@ -14,10 +16,16 @@ static bool is_attached_by_sibling(const struct request *request, const struct r
 	struct record record;
 	struct error ignored;
 
-	return owner && journal_read(JOURNAL_DIR, owner, &arena, &record, &ignored) == 0 &&
-	       record.state == RECORD_ATTACHED &&
-	       str_eq(record.container_id, request->container_id) &&
-	       !str_eq(record.ifname, request->ifname);
+	if (!owner || journal_read(JOURNAL_DIR, owner, &arena, &record, &ignored) < 0 ||
+	    record.state != RECORD_ATTACHED ||
+	    !str_eq(record.container_id, request->container_id) ||
+	    str_eq(record.ifname, request->ifname))
+		return UNUSED;
+	for_each(link, record.links, record.link_count) {
+		if (link->spare && str_eq(link->function_id, unit->devices[0].id))
+			return USED_AS_SPARE;
+	}
+	return USED;
 }
 
 static int refuse_excess(const struct request *request, const struct answer *answer,
@@ -25,6 +33,13 @@ static int refuse_excess(const struct request *request, const struct answer *ans
 {
 	const char *resource = answer->units[0].resource_name;
 
+	if (answer->has_claims)
+		return error_set(err, -EINVAL,
+				 "pod %s/%s names networks of %s more often than the %zu that it "
+				 "claims; remove one from its k8s.v1.cni.cncf.io/networks "
+				 "annotation, or raise the claim's \"count\"",
+				 str_or(request->pod.namespace, ""), str_or(request->pod.name, ""),
+				 resource, answer->unit_count);
 	return error_set(err, -EINVAL,
 			 "pod %s/%s names networks of %s more often than the %zu that it requests; "
 			 "remove one from its k8s.v1.cni.cncf.io/networks annotation, or request "
@@ -54,19 +69,29 @@ int units_choose(const struct request *request, const struct network *network,
 	}
 
 	const bool has_own = count;
+	const struct resolved_unit *first_spare = NULL;
 
 	for_each(unit, answer->units, answer->unit_count) {
 		if ((has_own && str_eq(unit->device_id, device_id)) ||
-		    strings_have(&passed, unit->device_id) || is_attached_by_sibling(request, unit))
+		    strings_have(&passed, unit->device_id))
 			continue;
-		chosen[count] = *unit;
-		chosen[count++].spare = has_own;
+
+		const enum sibling_use use = sibling_use(request, unit);
+
+		if (use == UNUSED) {
+			chosen[count] = *unit;
+			chosen[count].spare = count > 0;
+			count++;
+		} else if (use == USED_AS_SPARE && !first_spare) {
+			first_spare = unit;
+		}
 	}
+	/* Multus passes no ID for a DRA claim's units, so each further network takes a spare. */
+	if (!count && first_spare)
+		chosen[count++] = *first_spare;
 	if (!count)
 		return refuse_excess(request, answer, err);
-	if (network->all_units) {
-		answer->units = chosen;
-		answer->unit_count = count;
-	}
+	answer->units = chosen;
+	answer->unit_count = count;
 	return 0;
 }

@@ -6,7 +6,7 @@
 
 /*
  * Leaves in the answer the units that this attachment is to have, with that of device_id first.
- * device_id may be NULL. Fails if the sandbox's other attachments have every unit.
+ * device_id may be NULL. Fails if the sandbox's other attachments need every unit.
  */
 int units_choose(const struct request *request, const struct network *network,
 		 const char *device_id, struct arena *arena, struct answer *answer,

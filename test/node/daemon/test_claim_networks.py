@@ -63,6 +63,27 @@ def test_a_pod_starts_only_once_it_is_attached(node, runtime, pool, network, nam
     assert all(device["address"].startswith("10.1.0.") for device in devices)
 
 
+@pytest.mark.parametrize("units", ["all", "one"])
+def test_a_network_that_is_named_for_each_unit_gets_one_each_time(node, runtime, units):
+    """Multus passes no deviceID for a claim."""
+    kubelet, _ = start(node, sriov(multusNetworks=["default/x"]))
+    pod = prepared(kubelet, Claim({"nic": (VFS, 3)}))
+    sandbox, network = sandbox_of(runtime, pod), MULTUS | {"units": units}
+    names = ["net1", "net2", "net3"]
+    for name in names:
+        sandbox.add(network, ifname=name)
+    node.sandbox.sync(node.host)
+    assert sorted(sandbox.links()) == names
+    assert "more often than the 3 that it claims" in sandbox.refusal(network, ifname="net4").message
+    devices = kubelet.start_pod(pod).main.rdma_devices()
+    assert sorted(device["netdev"] for device in devices) == names
+    assert len({device["address"] for device in devices}) == 3
+
+    for name in names:
+        sandbox.delete(network, ifname=name)
+    assert sandbox.is_empty()
+
+
 def test_a_pod_without_a_claim_is_told_what_it_lacks(node, runtime):
     kubelet, _ = start(node, sriov(namespaces=["default"]))
     victim = prepared(kubelet, Claim({"nic": (VFS, 1)}))
