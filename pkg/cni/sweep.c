@@ -21,8 +21,7 @@
 
 enum { POLL_US = 2000 };
 
-/* A lane starts beside fewer than most_lanes others, once they have released nothing for a while.
- */
+/* A lane starts beside fewer than most_lanes others, if they have released nothing lately. */
 struct pace {
 	bool local;
 	int most_lanes;

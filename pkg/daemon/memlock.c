@@ -22,8 +22,7 @@ struct memlock {
 	bool ready;
 	struct trouble trouble;
 
-	/* Each greeting makes the runtime list all its containers, so failed ones are spaced out.
-	 */
+	/* Each greeting makes the runtime list all containers, so failed ones are spaced out. */
 	int64_t pause_ms;
 	int64_t redial_ms;
 
@@ -113,8 +112,7 @@ static bool decide(void *daemon, const struct nri_container *container, struct n
 			    "or remove that setting",
 			    container->name, container->pod_namespace, container->pod_name,
 			    container->memlock->soft);
-	/* NRI does not tell what a container would inherit, but the daemon has inherited the same.
-	 */
+	/* NRI does not tell what a container would inherit, but the daemon inherited the same. */
 	getrlimit(RLIMIT_MEMLOCK, &usual);
 	*out = (struct nri_limit){ .soft = MAX(bytes, usual.rlim_cur),
 				   .hard = MAX(bytes, usual.rlim_max) };

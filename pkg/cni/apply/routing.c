@@ -124,8 +124,7 @@ static void add_lease_route(struct routing *routing, const struct lease *lease, 
 	add_route(routing, lease, route, arena);
 }
 
-/* The host's rules do not come along, so the link's table stands in for the tables that they chose.
- */
+/* The host's rules do not come along, so the link's table stands in for those they chose. */
 static void add_host_route(struct routing *routing, const struct lease *lease, struct route route,
 			   int link_index, uint32_t table, struct arena *arena)
 {

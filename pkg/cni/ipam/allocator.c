@@ -92,8 +92,7 @@ static size_t recency(const struct search *search, const struct ip *ip)
 	return position;
 }
 
-/* Goes once round the block, from behind the address given last. *out stays absent if it is full.
- */
+/* Goes once round the block, from behind the last address given. If full, *out stays absent. */
 static int find_free(struct search *search, const struct ipam_block *block, const struct ip *after,
 		     struct ip *out, struct error *err)
 {

@@ -9,8 +9,7 @@ static inline enum ipam_source plan_address_source(const struct plan_link *link)
 	return ipam_source_of(link->settings.ipam);
 }
 
-/* Beyond rails, a link whose gateway comes from elsewhere must not take the default route either.
- */
+/* Beyond rails, a link whose gateway comes from elsewhere must not take the default route. */
 bool plan_routes_by_source(const struct plan_link *link);
 
 /* Refuses keys that do not fit the link, and with "fromHost" fills in its site's lease. */

@@ -107,8 +107,7 @@ void plan_leases_of_config(const struct request *request, const struct network *
 			  plan_rail_ifname(request->ifname, settings->rail, settings->plane, arena),
 			  arena, out);
 
-		/* A rail whose unit has one VF takes plane 0's entry, and has no plane in its name.
-		 */
+		/* A rail whose unit has one VF takes plane 0's entry, and its name has no plane. */
 		if (settings->plane == 0)
 			add_lease(request, network, settings,
 				  plan_rail_ifname(request->ifname, settings->rail, UNSET, arena),

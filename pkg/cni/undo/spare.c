@@ -16,8 +16,7 @@ static bool is_wanted(const struct record_link *link, const struct record *wanti
 	return false;
 }
 
-/* A link's mark depends on its position, so one that leaves is replaced by one that needs nothing.
- */
+/* A link's mark depends on its position, so one that leaves is replaced by an empty one. */
 static struct record_link gap_for(const struct record_link *link)
 {
 	return (struct record_link){ .role = ROLE_MACVLAN,

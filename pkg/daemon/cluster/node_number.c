@@ -30,8 +30,7 @@ struct node_number {
 	bool may_have_enrolled; /* a request to make it has had no reply */
 	char *rank_version;     /* of the RdmaNode as we made it, until it has given a rank */
 
-	int members; /* from the last survey: the count of RdmaNodes, and the numbers that are held
-		      */
+	int members; /* from the last survey: how many RdmaNodes, and which numbers are held */
 	json_t *taken;
 	int draws_left;
 

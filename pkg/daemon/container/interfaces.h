@@ -3,8 +3,7 @@
 
 #include "pkg/daemon/container/container_device.h"
 
-/* Sets each device's link and "unattached", for the pod of the row. The journal must outlive them.
- */
+/* Sets each device's link and "unattached", for the row's pod. The journal must outlive them. */
 void interfaces_note(struct container_devices *devices, const struct allocation *row,
 		     const struct attachment_summaries *journal, const char *host_root);
 

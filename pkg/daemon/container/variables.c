@@ -109,8 +109,7 @@ static struct ports usable_ports(const struct output *out, const struct containe
 	return usable;
 }
 
-/* A missing or empty list means every device. UCX's list limits TCP too, so it gets the pod's link.
- */
+/* A missing or empty list means every device. UCX's limits TCP too, so it gets the pod's link. */
 static void write_no_devices(const struct output *out)
 {
 	set_default(out, "NCCL_IB_HCA", "=none");

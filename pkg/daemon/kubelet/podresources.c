@@ -53,8 +53,7 @@ static struct claim_use *add_use(struct assignments *assignments, struct assignm
 	return use;
 }
 
-/* The kubelet lists the CDI devices of a driver's earlier devices too, and the device's own last.
- */
+/* The kubelet lists the CDI devices of a driver's earlier devices too, and this one's last. */
 static void add_if_ours(struct arena *arena, const V1__ClaimResource *device, struct claim_use *use)
 {
 	if (str_eq(device->driver_name, DRA_DRIVER) && device->n_cdi_devices)

@@ -1,5 +1,4 @@
-/* NRI's two layers of framing: ttrpc's frames, in the two channels that share one socket. No I/O.
- */
+/* NRI's two layers of framing, with no I/O: ttrpc's frames, in two channels on one socket. */
 #pragma once
 
 #include <stdint.h>

@@ -1,5 +1,4 @@
-/* The conversation of an NRI plugin that sets RLIMIT_MEMLOCK: bytes in and bytes out, with no I/O.
- */
+/* The conversation of an NRI plugin that sets RLIMIT_MEMLOCK: bytes in and out, with no I/O. */
 #pragma once
 
 #include "pkg/daemon/nri/frames.h"

@@ -11,8 +11,7 @@ struct link {
 	int index;
 	char name[LINK_NAME_SIZE];
 	char kind[32];   /* "macvlan", "ipoib", ...; empty for an Ethernet adapter */
-	char device[64]; /* its PCI address or subfunction; empty if virtual, or before Linux 5.14
-			  */
+	char device[64]; /* its PCI address or subfunction; empty if virtual or before Linux 5.14 */
 	char alias[LINK_ALIAS_SIZE];
 	bool ethernet;
 	bool infiniband;

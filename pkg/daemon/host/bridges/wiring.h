@@ -15,8 +15,7 @@ struct wiring {
 	const char *interface_type;
 	int mtu; /* or 0 */
 
-	/* If set, the uplink is on PLANES_BRIDGE, and a pair of patch ports joins the two bridges.
-	 */
+	/* If set, the uplink is on PLANES_BRIDGE, and patch ports join the two bridges. */
 	const char *plane_group;
 	int plane;
 

@@ -61,8 +61,7 @@ struct eswitch {
 	size_t param_count;
 };
 
-/* Begins the alias of a representor that the daemon has set down, so that it outlasts the daemon.
- */
+/* Begins the alias of a representor that the daemon has set down; it outlasts a restart. */
 #define LOWERED_ALIAS "[no uplink]"
 
 struct representor {
@@ -94,17 +93,16 @@ struct function {
 	int index;                 /* virtfnN or sfnum; -1 without a PF */
 	int num_vfs;
 	int total_vfs;
-	int pcie_mts; /* the most that its link can carry, over all lanes; 0 if unknown or it has a
-			 pf */
+	int pcie_mts; /* the most that a PF's link can carry, over all lanes; else 0 */
 	const struct dma_function *data_direct; /* only of a PF; or NULL */
 	const struct eswitch *eswitch;          /* only of a PF; NULL unless it was asked for */
 	const struct representor *representor;  /* likewise, of a switchdev PF's VF */
 	const char *setup_failure; /* why the daemon's last change to this PF failed, or NULL */
 	bool switchdev;
+	bool has_default_route; /* the host has one on it, or on an interface above it */
 	bool no_fabric; /* it leads to no network: an InfiniBand function that manages NVSwitches */
 	bool link_disabled;   /* a VF whose PF has it at link state "disable" */
-	bool being_prepared;  /* the daemon is changing this VF, and its names are those from before
-			       */
+	bool being_prepared;  /* the daemon is changing this VF; its names are the old ones */
 	bool netdev_recalled; /* this and the next: the ledger filled in what the host hides now */
 	bool rdma_recalled;
 	bool rdma_elsewhere; /* it has a verbs node, but its RDMA device is in another namespace */
@@ -112,7 +110,6 @@ struct function {
 	const char *pkey;         /* InfiniBand: the text of the first port's pkeys/0 */
 	const char *user_node;    /* "/dev/vfio/7" or "/dev/uio0" under a userspace driver */
 	const char *host_use;     /* why the host needs it ("enslaved to bond0"), or NULL */
-	bool has_default_route;   /* the host has one on it, or on an interface above it */
 
 	/* Both are sorted by name, and empty on the host while the function is inside a pod. */
 	struct netdev *netdevs;

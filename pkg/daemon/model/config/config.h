@@ -100,8 +100,7 @@ struct pool_traits {
 
 	/* What a container receives. */
 	bool run_rdma;         /* /run/rdma, which needs PreStartContainer and a state directory */
-	bool first_port_nodes; /* issm and umad whatever "management" says, of the first port only
-				*/
+	bool first_port_nodes; /* the first port's issm and umad, whatever "management" says */
 	bool userspace_nodes;  /* the vfio or uio node of a member that has such a driver */
 	bool may_mknod;        /* the nodes' permissions are "rwm", not "rw" */
 	bool ids_as_requested; /* PCIDEVICE_* has the kubelet's IDs, not functions in rail order */
@@ -151,8 +150,7 @@ struct pool_config {
  */
 char *pool_socket_name(const struct pool_config *pool);
 
-/* False if the pool's "namespaces" keep out the pods of that one. NULL stands for an unknown one.
- */
+/* False if the pool's "namespaces" keep out that one's pods. NULL stands for an unknown one. */
 static inline bool pool_admits(const struct pool_config *pool, const char *pod_namespace)
 {
 	return !pool->namespaces.count ||

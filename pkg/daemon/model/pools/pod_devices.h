@@ -1,5 +1,4 @@
-/* What a pod has from other plugins and drivers, at the moment when one of its claims is prepared.
- */
+/* What a pod has from other plugins and drivers when one of its claims is prepared. */
 #pragma once
 
 #include "pkg/base/json.h"

@@ -36,6 +36,5 @@ int64_t setup_plan(struct setup_attempts *attempts, const struct setup_inputs *i
 void setup_settle(struct setup_attempts *attempts, const struct setup_sequence *sequence,
 		  int64_t now_ms);
 
-/* Gives each PF of a snapshot that is not shared yet the failure that its sequence has stopped at.
- */
+/* Gives each PF the failure that its sequence stopped at. The snapshot must not be shared yet. */
 void setup_note_failures(const struct setup_attempts *attempts, struct inventory *inventory);
