@@ -119,7 +119,7 @@ def _turn(cluster: Cluster, driver: Driver) -> Figures:
         with _watched(cluster, slices) as wait:
             began = time.monotonic()
             pid = stack.enter_context(node.background("bench", driver.command))
-            wait(lambda seen: len(seen["spec"].get("devices", [])) >= sum(DEFAULT_VF_COUNTS))
+            wait(lambda seen: len(seen["spec"].get("devices") or ()) >= sum(DEFAULT_VF_COUNTS))
             to_slices = time.monotonic() - began
         stack.callback(pods.delete, cluster, "timed")
         time.sleep(3)  # for the kubelet and the runtime to register it

@@ -30,7 +30,7 @@ def offered(cluster: Cluster) -> dict[str, int]:
     names = [
         device["attributes"]["resourceName"]["string"]
         for each in slices(cluster)
-        for device in each["spec"].get("devices", [])
+        for device in each["spec"].get("devices") or ()
     ]
     return {name: names.count(name) for name in set(names)}
 

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from google.protobuf import json_format  # type: ignore
+
 from kubelet import api
 
 Fields = dict[str, Any]
@@ -20,7 +22,7 @@ def gpu_uuids() -> list[str]:
 def _unary(service: str, method: str, answer: Callable[[Any], Fields]) -> Any:
     request, response = api.message_types(service, method)
     return api.grpc.unary_unary_rpc_method_handler(
-        lambda message, _: response(**answer(message)),
+        lambda message, _: json_format.ParseDict(answer(message), response()),
         request.FromString,
         response.SerializeToString,
     )
