@@ -120,15 +120,21 @@ static void report_active(struct exam *exam, const struct plane *plane)
 		       rate / 1e3, mtu ? phrase(exam, ", MTU %d", mtu) : "");
 }
 
+static void check_carrier(struct exam *exam, const struct plane *plane)
+{
+	if (plane->pf->netdevs->no_carrier)
+		report(exam, FINDING_FAIL, "check the cable and the switch port", "%s has no link",
+		       plane->title);
+	else
+		report_active(exam, plane);
+}
+
 void check_port(struct exam *exam, const struct plane *plane)
 {
 	const struct rdma_port *port = function_port(plane->pf, plane->port);
 
-	if (is_joined(plane) && plane->pf->netdevs->no_carrier)
-		report(exam, FINDING_FAIL, "check the cable and the switch port", "%s has no link",
-		       plane->title);
-	else if (is_joined(plane))
-		report_active(exam, plane);
+	if (is_joined(plane))
+		check_carrier(exam, plane);
 	else if (plane->pf->rdma_recalled || plane->pf->rdma_elsewhere)
 		report(exam, FINDING_UNKNOWN, "run rdma-check in the pod that holds it",
 		       "%s: the host does not show its RDMA device now", plane->title);

@@ -100,6 +100,7 @@ static bool report_vf_count(struct exam *exam, const struct plane *plane)
 					? "give its pods a shared pool instead of VFs, or put the "
 					  "bond's PFs in switchdev mode before the bond is made"
 					: "set \"numVfs\" for it under \"rails\"";
+	const bool is_offered = plane_is_offered(plane);
 
 	if (wanted && !pf->num_vfs && bond_forbids)
 		report(exam, FINDING_FAIL, set_count,
@@ -129,12 +130,11 @@ static bool report_vf_count(struct exam *exam, const struct plane *plane)
 					    pf->pci_address)
 				   : "the daemon makes them; its log says why it could not",
 		       "it has %d VFs, but \"numVfs\" is %d", pf->num_vfs, wanted);
-	else if (!plane_is_offered(plane))
-		return false;
-	else if (!pf->num_vfs && sriov_pool_names(exam->config, plane->rail))
+	else if (is_offered && !pf->num_vfs && sriov_pool_names(exam->config, plane->rail))
 		report(exam, FINDING_WARN, set_count,
 		       "it has no VFs, but a pool takes VFs from it");
-	else if (!wanted && pf->num_vfs < most && (pf->num_vfs || plane->rail->gpu_count))
+	else if (is_offered && !wanted && pf->num_vfs < most &&
+		 (pf->num_vfs || plane->rail->gpu_count))
 		report(exam, FINDING_WARN, set_count, "it has %d VFs, but another rail has %d",
 		       pf->num_vfs, most);
 	else

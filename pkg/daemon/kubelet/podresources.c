@@ -10,7 +10,6 @@ enum {
 	ATTEMPT_MS = 5000,
 	SPACING_MS = 20, /* half of the kubelet's limit, which Multus needs too */
 	RETRY_MS = 40,
-
 };
 
 struct waiter {

@@ -137,15 +137,18 @@ static int add_rail(struct discovery *discovery, const struct rail_config *setup
 		    struct candidates *rails, struct candidates *planes, struct error *err)
 {
 	struct plane *own = arena_new(&discovery->scratch, struct plane, setup->plane_count);
-	struct candidate *first = NULL;
+	size_t chosen = planes->count;
 
 	for (size_t i = 0; i < setup->plane_count; i++) {
 		if (add_plane(discovery, setup, (int)i, planes, err) < 0)
 			return err->code;
 		own[i] = planes->items[planes->count - 1]->plane;
-		if (!first || !first->function)
-			first = planes->items[planes->count - 1];
+		if (!planes->items[chosen]->function)
+			chosen = planes->count - 1;
 	}
+
+	struct candidate *first = planes->items[chosen];
+
 	first->rail.planes = own;
 	first->rail.plane_count = setup->plane_count;
 	nics_add(discovery, rails, first);
