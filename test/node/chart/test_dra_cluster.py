@@ -227,10 +227,11 @@ def test_a_daemon_runs_on_the_release_and_each_template_gets_its_own_pool(server
             dra.add_pod(server, name, "released", *template["spec"]["spec"]["devices"]["requests"])
             (result,) = dra.allocated(server, name)
             assert result["device"].startswith(prefix)
-        stored = server.wait_for("the status", lambda: server.get(f"{GROUP}/rdmanodes/released"))
+        path = f"{GROUP}/rdmanodes/released"
+        status = server.wait_for("the status", lambda: (server.get(path) or {}).get("status"))
 
     # The server drops what the CRD does not list, and says nothing.
-    rail = stored["status"]["rails"][1]
+    rail = status["rails"][1]
     assert (rail["degraded"], rail["multiplane"]) == (True, "hardware")
     assert [(each["plane"], each["netdev"], each["healthy"]) for each in rail["planes"]] == [
         (0, "r2p0", True),

@@ -49,9 +49,9 @@ def test_a_mounted_host_has_veths_and_sends_uevents(sandbox):
 
 
 def test_a_sandbox_leaves_nothing_behind(sandbox):
-    before = Path("/proc/self/mountinfo").read_text(), socket.if_nameindex()
+    before = Path("/proc/thread-self/mountinfo").read_text(), socket.if_nameindex()
     with Sandbox() as inner:
         inner.host(hosts.two_bonds, mount=True, links=True)
         Path("/var/lib/kubelet/file").touch()
-    assert (Path("/proc/self/mountinfo").read_text(), socket.if_nameindex()) == before
+    assert (Path("/proc/thread-self/mountinfo").read_text(), socket.if_nameindex()) == before
     assert os.listdir("/var/lib/kubelet") == []

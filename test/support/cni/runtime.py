@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -219,6 +220,6 @@ class Pod:
 
     def destroy_returning(self, *ifnames):
         """Deletes the namespace after sending these links home as the kernel sends a VF."""
-        home = f"/proc/{os.getpid()}/ns/net"
+        home = f"/proc/{threading.get_native_id()}/ns/net"
         self.ip(*(f"link set {name} netns {home}" for name in ifnames))
         self.destroy()

@@ -19,6 +19,9 @@ namespace "fabric". The tree does not notice what a program does to a veth until
 
 <host.root>/proc/1/ns/mnt is the sandbox's mount namespace. /proc/1 is still the machine's, so a
 daemon that sweeps needs --host-root.
+
+Namespaces belong to a thread, and xdist does not always run tests on the main one. So name them by
+/proc/thread-self or the thread's ID, never by the process's.
 """
 
 import contextlib
@@ -29,6 +32,7 @@ import socket
 import struct
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
 
 from hosts.host import Host, Watcher
@@ -100,7 +104,7 @@ class Sandbox:
         """Calls build(root, **options) with a new directory."""
         host = build(Path(tempfile.mkdtemp(dir=self.scratch)), **options)
         host.tree.mkdir("proc/1/ns")
-        (host.root / "proc/1/ns/mnt").symlink_to(f"/proc/{os.getpid()}/ns/mnt")
+        (host.root / "proc/1/ns/mnt").symlink_to(f"/proc/{threading.get_native_id()}/ns/mnt")
         host.watcher = _LinkWatcher(self) if links else _EventWatcher(self)
         if links:
             self.add_links(host.netdevs.values())

@@ -60,7 +60,7 @@ class Kubelet:
         self.register_calls: list[Any] = []
         self.refuse_registrations = 0
         self.while_waiting: Callable[[], None] = lambda: None  # raises to end a hopeless wait
-        if "tmpfs /var/lib tmpfs " not in Path("/proc/self/mounts").read_text():
+        if "tmpfs /var/lib tmpfs " not in Path("/proc/thread-self/mounts").read_text():
             raise RuntimeError("outside a sandbox this would replace a real kubelet's sockets")
         self.plugin_dir.mkdir(parents=True, exist_ok=True)
         if registry:

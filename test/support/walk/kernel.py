@@ -89,7 +89,8 @@ class Kernel(Adapter):
         ]:
             index, name = stuck[0]
             taken = name in dict(socket.if_nameindex()).values()
-            move = f"link set {name} netns {os.getpid()} name {f'dev{index}' if taken else name}"
+            home = threading.get_native_id()
+            move = f"link set {name} netns {home} name {f'dev{index}' if taken else name}"
             # It fails if a sweep has just taken the link.
             subprocess.run(["ip", "-n", pod.name, *move.split()], capture_output=True)
         with self.lock:
