@@ -140,16 +140,8 @@ def test_cycles_with_kills_and_missed_dels_leak_nothing(runtime):
                 seen[verb if finished else f"killed {verb}"] += 1
             seen["missed DEL"] += verb == "ADD"
             # The VF is not there after a DEL, or if another worker's sweep has just taken it.
-            send_home = [
-                "ip",
-                "-n",
-                pod.name,
-                "link",
-                "set",
-                ifname,
-                "netns",
-                str(threading.get_native_id()),
-            ]
+            home = str(threading.get_native_id())
+            send_home = ["ip", "-n", pod.name, "link", "set", ifname, "netns", home]
             subprocess.run(send_home, capture_output=True)
             pod.destroy()
             if chance.random() < 0.1:
