@@ -19,10 +19,10 @@ struct scan {
 /* One entry of the bus. */
 struct pci_entry {
 	const char *address;
-	struct pci_entry *head; /* itself, or for a VF its PF; NULL if it is no network function */
 	struct pci_entry *pf;
 	int index;
 	int vfs_seen;
+	bool is_network;
 	struct strings subfunctions;
 	const char *net_directory; /* NULL for "net" */
 	const char *vf_device;
@@ -39,7 +39,7 @@ struct bus {
 /* Fills in the bus from the names in its directory, and adds the GPUs to the inventory. */
 void scan_bus(struct scan *scan, struct bus *bus, const struct strings *names);
 
-/* Fills in its places, unless it is gone. Call it for a PF before its VFs, on the same thread. */
+/* Fills in its places, unless it is gone. Call it for a PF before its VFs. */
 void scan_function(struct scan *scan, const struct bus *bus, struct pci_entry *seen);
 
 /* dir is the function's directory, and subdirectory its "net" or a virtio device's. */

@@ -1,76 +1,34 @@
 /*
  * One scan. A first pass over the PCI bus finds the network functions, so that their array can be
- * made once and at its final size. A second reads them, several adapters at a time, because
- * each port's state is a wait for firmware.
+ * made once and at its final size. A second reads them.
  */
 #include "pkg/daemon/host/inventory/internal.h"
 
 #include <errno.h>
 #include <string.h>
 
-#include "pkg/base/parallel.h"
-
-/* A function with no visible PF, and all that stems from it. One thread reads it. */
-struct family {
-	struct pci_entry *head;
-	struct scan scan;
-	struct arena arena;
-	int shortage;
-};
-
-struct families {
-	const struct bus *bus;
-	struct family *items;
-	size_t count;
-};
-
-static void read_family(void *context, size_t item)
+static void read_functions(struct scan *scan, const struct bus *bus)
 {
-	const struct families *families = context;
-	struct family *family = &families->items[item];
-
-	family->scan.arena = &family->arena;
-	for_each(seen, families->bus->items, families->bus->count) {
-		if (seen->head == family->head)
-			scan_function(&family->scan, families->bus, seen);
-	}
-	family->shortage = sysfs_take_shortage();
-	drop_arena(&family->scan.scratch);
-}
-
-/* Returns the shortage that any of its threads met, or 0. */
-static int read_functions(struct scan *scan, const struct bus *bus)
-{
-	struct families families = { .bus = bus };
 	struct function *place = arena_new(scan->arena, struct function, bus->function_count);
-	struct scan model = *scan;
-	int shortage = sysfs_take_shortage();
 
-	model.scratch = (struct arena){ 0 };
 	scan->inventory->functions = place;
 	for_each(seen, bus->items, bus->count) {
-		if (!seen->head)
+		if (!seen->is_network)
 			continue;
 		seen->function = place;
 		place += 1 + seen->subfunctions.count;
-		if (seen->head == seen)
-			*arena_push(&scan->scratch, families.items, families.count) =
-				(struct family){ .head = seen, .scan = model };
-	}
-	parallel_for(families.count, read_family, &families);
-	for_each(family, families.items, families.count) {
-		arena_absorb(scan->arena, &family->arena);
-		shortage = shortage ? shortage : family->shortage;
+		scan_function(scan, bus, seen);
 	}
 
 	/* A function that was unplugged between the two passes has left its place empty. */
 	scan->inventory->function_count = bus->function_count;
 	inventory_close_gaps(scan->inventory);
-	return shortage;
 }
 
-static int check_shortage(int shortage, struct error *err)
+static int check_shortage(struct error *err)
 {
+	const int shortage = sysfs_take_shortage();
+
 	return shortage ? error_set(err, shortage, "cannot read sys: %s", strerror(-shortage)) : 0;
 }
 
@@ -86,7 +44,8 @@ static int scan_functions(struct scan *scan, struct error *err)
 	struct bus bus = { .dir = dir };
 
 	scan_bus(scan, &bus, &names);
-	return check_shortage(read_functions(scan, &bus), err);
+	read_functions(scan, &bus);
+	return check_shortage(err);
 }
 
 static int scan_links(struct scan *scan, struct error *err)
@@ -102,7 +61,7 @@ static int scan_links(struct scan *scan, struct error *err)
 		return err->code;
 	if (scan->extras.vf_links)
 		scan_vf_links(scan, &route);
-	return check_shortage(sysfs_take_shortage(), err);
+	return check_shortage(err);
 }
 
 static void read_host_facts(struct scan *scan)

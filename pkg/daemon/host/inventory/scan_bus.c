@@ -24,7 +24,7 @@ static struct pci_entry *find_pci_entry(const struct bus *bus, const char *addre
 
 static void adopt(struct pci_entry *pf, struct pci_entry *vf, int index)
 {
-	vf->head = pf->head;
+	vf->is_network = true;
 	vf->pf = pf;
 	vf->index = index;
 	pf->vfs_seen++;
@@ -76,8 +76,8 @@ static void scan_bus_device(struct scan *scan, const struct bus *bus, struct pci
 	/* A VF that is being made has physfn before its PF has the virtfn link. */
 	struct pci_entry *pf = find_pci_entry(bus, sysfs_link_name(dir, "physfn", &scan->scratch));
 
-	device->head = device;
-	if (pf && pf < device && pf->head)
+	device->is_network = true;
+	if (pf && pf < device && pf->is_network)
 		adopt(pf, device, pf->vfs_seen);
 	else
 		scan_bus_children(scan, bus, device, dir);
@@ -96,7 +96,7 @@ void scan_bus(struct scan *scan, struct bus *bus, const struct strings *names)
 	for (size_t i = 0; i < bus->count; i++) {
 		if (!bus->items[i].pf)
 			scan_bus_device(scan, bus, &bus->items[i]);
-		if (bus->items[i].head)
+		if (bus->items[i].is_network)
 			bus->function_count += 1 + bus->items[i].subfunctions.count;
 	}
 }
