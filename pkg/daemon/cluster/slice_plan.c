@@ -73,20 +73,6 @@ static bool places_still_serve(const struct slice_plan *before, const struct poo
 	return placed == pool->unit_count;
 }
 
-static void find_held(const struct pool *pool, const struct allocations *table, bool *held)
-{
-	for_each(row, table->rows, table->count) {
-		if (!str_eq((*row)->resource, pool->config->resource_name))
-			continue;
-		for_each(id, (*row)->ids.items, (*row)->ids.count) {
-			const struct unit *unit = pool_unit(pool, *id);
-
-			if (unit)
-				held[unit - pool->units] = true;
-		}
-	}
-}
-
 /* The scheduler knows what claims hold, and nothing of what the device plugin gave out. */
 static bool is_offered(const struct unit *unit, bool is_held)
 {
@@ -97,7 +83,7 @@ static bool is_offered(const struct unit *unit, bool is_held)
 struct slice_plan slice_plan_make(const char *node, const struct pool *pool,
 				  const struct allocations *table, const struct slice_plan *before)
 {
-	scoped(mem) bool *held = xcalloc(pool->unit_count, sizeof(*held));
+	scoped(mem) bool *held = pool_held_units(pool, table);
 	struct slice_plan plan = {
 		.node = node, .pool = pool, .attributes = attributes_new(pool), .layout = HASH_START
 	};
@@ -107,7 +93,6 @@ struct slice_plan slice_plan_make(const char *node, const struct pool *pool,
 						       : new_places(pool, &plan.arena);
 	plan.slice_count = MAX(1, howmany(plan.places.count, SLICE_PLACES));
 	plan.offered = arena_new(&plan.arena, const struct unit *, plan.places.count);
-	find_held(pool, table, held);
 	for (size_t i = 0; i < plan.places.count; i++) {
 		const struct unit *unit = pool_unit(pool, plan.places.items[i]);
 

@@ -161,19 +161,9 @@ struct tally {
 
 static struct tally tally_pool(const struct pool *pool, const struct allocations *table)
 {
-	scoped(mem) bool *held = xcalloc(pool->unit_count, sizeof(*held));
+	scoped(mem) bool *held = pool_held_units(pool, table);
 	struct tally tally = { 0 };
 
-	for_each(row, table->rows, table->count) {
-		if (!str_eq((*row)->resource, pool->config->resource_name))
-			continue;
-		for_each(id, (*row)->ids.items, (*row)->ids.count) {
-			const struct unit *unit = pool_unit(pool, *id);
-
-			if (unit)
-				held[unit - pool->units] = true;
-		}
-	}
 	for (size_t i = 0; i < pool->unit_count; i++) {
 		tally.held += held[i];
 		tally.free += !held[i] && pool->units[i].fault == FAULT_NONE;

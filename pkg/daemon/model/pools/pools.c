@@ -187,3 +187,20 @@ void pool_fill_allocation(const struct pool *pool, struct allocation *row)
 					     .wants_vhost_net = member->wants_vhost_net });
 	}
 }
+
+bool *pool_held_units(const struct pool *pool, const struct allocations *table)
+{
+	bool *held = xcalloc(pool->unit_count, sizeof(*held));
+
+	for_each(row, table->rows, table->count) {
+		if (!str_eq((*row)->resource, pool->config->resource_name))
+			continue;
+		for_each(id, (*row)->ids.items, (*row)->ids.count) {
+			const struct unit *unit = pool_unit(pool, *id);
+
+			if (unit)
+				held[unit - pool->units] = true;
+		}
+	}
+	return held;
+}

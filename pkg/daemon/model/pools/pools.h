@@ -162,3 +162,6 @@ int pool_draft_allocation(const struct pool *pool, struct allocation *draft, str
 
 /* Gives each of the row's IDs that has no function yet the members of its unit. */
 void pool_fill_allocation(const struct pool *pool, struct allocation *row);
+
+/* For each unit, whether a row has it. The caller owns the array. */
+bool *pool_held_units(const struct pool *pool, const struct allocations *table);
