@@ -1,7 +1,7 @@
 /*
  * Lets the program start on glibc 2.28 (RHEL 8) and 2.31 (Ubuntu 20.04), though it is built on a
- * later one. The Makefile makes the linker send each call below here, instead of to a symbol version
- * that those releases lack.
+ * later one. The Makefile makes the linker send each call below here, instead of to a symbol
+ * version that those releases lack.
  */
 #if defined(__x86_64__)
 #define FIRST_VERSION "GLIBC_2.2.5"

@@ -3,6 +3,8 @@
 
 #include "pkg/common/ipam_config.h"
 
+enum { NETWORK_MAX_RAIL_ENTRIES = 64 }; /* in a network's "rails", those for planes included */
+
 /*
  * Checks the "ipam" of a network and of each of its "rails", as far as that needs no node.
  * It passes over what is not about addresses, or has the wrong type. Errors are -EINVAL.

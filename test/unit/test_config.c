@@ -170,6 +170,8 @@ static void our_format_refuses_mistakes_by_name(void **state)
 		{ POOL("'mode':'sriov','network':{'ipam':{'type':'whereabouts'}}"),
 		  "IPAM 'whereabouts'" },
 		{ POOL("'mode':'sriov','network':{'rails':[{'rail':'x'}]}"), "unknown rail 'x'" },
+		{ POOL("'mode':'sriov','network':{'rails':[{'rail':'x','plane':0}]}"),
+		  "unknown rail 'x'" },
 		{ POOL("'mode':'sriov','rails':['1',1]"), "rail '1' is listed twice" },
 		{ POOL("'mode':'sriov','rails':['01']"), "unknown rail '01'" },
 		{ POOL("'mode':'sriov','rails':['33']"), "unknown rail '33'" },

@@ -6,6 +6,7 @@
 
 #include "pkg/base/document.h"
 #include "pkg/base/log.h"
+#include "pkg/common/ipam_network.h"
 
 enum { SOCKET_PATH_MAX = 107 };
 
@@ -273,9 +274,9 @@ static int read_rails(struct network *network, struct arena *arena, struct error
 
 	if (rails && !json_is_array(rails))
 		return document_refuse("rails", rails, "a list", err);
-	if (json_array_size(rails) > NETWORK_MAX_RAILS)
+	if (json_array_size(rails) > NETWORK_MAX_RAIL_ENTRIES)
 		return error_set(err, -EINVAL, "key \"rails\" has %zu entries; the limit is %d",
-				 json_array_size(rails), NETWORK_MAX_RAILS);
+				 json_array_size(rails), NETWORK_MAX_RAIL_ENTRIES);
 	network->rails = arena_new(arena, struct rail_entry, json_array_size(rails));
 	json_array_foreach(rails, i, object) {
 		if (name_entry(object, network, arena, err) < 0)

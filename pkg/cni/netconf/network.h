@@ -6,7 +6,6 @@
 #define DAEMON_SOCKET "/var/lib/rdma-device-plugin/cni.sock"
 
 enum {
-	NETWORK_MAX_RAILS = 64, /* entries of "rails", those for planes included */
 	NETWORK_MAX_PLANES = 4,
 };
 

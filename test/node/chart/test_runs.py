@@ -209,6 +209,30 @@ def test_probes_answer(node, runtime):
             wait_until(lambda path=probe["httpGet"]["path"]: daemon.get(path)[0] == 200, name)
 
 
+@pytest.mark.parametrize("planes", [2, 4])
+def test_the_daemon_takes_a_pools_own_network_on_every_plane(node, planes):
+    node.build(hosts.plane_host, vfs=1, planes=planes)
+    values = yaml.safe_load((CHART / "examples/spectrum-x.yaml").read_text())
+    (pool,) = values["pools"]
+    pool["network"] = pool.pop("multus")["config"]
+    rails = [
+        {
+            "name": str(number),
+            "planes": [{"selectors": {"rootDevices": [pf.address]}} for pf in pfs],
+        }
+        for number, pfs in enumerate(node.host.planes)
+    ]
+    config = render(
+        cni={"join": True}, ipam=NODES | values["ipam"], rails=rails, pools=[pool]
+    ).config
+    assert (
+        len([each for each in config["pools"][0]["network"]["rails"] if "plane" in each])
+        == 8 * planes
+    )
+    node.write_config(config)
+    assert node.inspect()["errors"] == []
+
+
 SAMPLES = {name: (CHART / "examples" / name).read_text() for name in PRESETS}
 del SAMPLES["spectrum-x.yaml"]  # needs a host of its own
 SAMPLES |= {f"manual-{number}": text for number, text in enumerate(examples("yaml"))}

@@ -179,7 +179,7 @@ static int check_network_rails(struct reader *reader, const json_t *network, str
 	scoped(json) json_t *rails = NULL;
 	struct strings names = { 0 };
 
-	if (reader_objects(network, "rails", CONFIG_MAX_RAILS, &rails, err) < 0)
+	if (reader_objects(network, "rails", NETWORK_MAX_RAIL_ENTRIES, &rails, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < json_array_size(rails); i++) {
 		const json_t *rail = json_array_get(rails, i);
@@ -187,8 +187,13 @@ static int check_network_rails(struct reader *reader, const json_t *network, str
 
 		if (check_ipam(rail, err) < 0)
 			return err->code;
-		if (name)
+		if (!name)
+			continue;
+		/* A rail may have an entry of its own, and one for each plane. */
+		if (!document_get(rail, "plane"))
 			strings_add(reader->arena, &names, name);
+		else if (rail_list_check(reader->config, &(struct strings){ &name, 1 }, err) < 0)
+			return err->code;
 	}
 	return rail_list_check(reader->config, &names, err);
 }
