@@ -272,6 +272,21 @@ def test_a_claims_pool_may_leave_the_config(node):
     assert kubelet.watched() == [ETH]
 
 
+def test_a_claim_keeps_its_vf_when_its_pool_and_the_ledger_have_gone(node):
+    kubelet, _ = start_with_cluster(node, config(DRA))
+    pod = run_claim(kubelet)
+    got = pod.main.got
+    node.daemon.stop()
+    shutil.rmtree(SPEC_DIR)
+    (STATE_DIR / "ledger.json").unlink()
+    node.write_config(config(sriov("example.com/other")))
+    node.daemon.start()
+    wait_for_specs(1)
+    assert kubelet.start_pod(pod).main.got == got
+    assert len(pod.main.rdma_devices()) == 1
+    kubelet.wait_for("example.com/other", healthy=3)
+
+
 def test_without_the_api_server_the_other_pools_are_served(node):
     kubelet = node.start(config(DRA, shared()))
     node.daemon.wait_for_log("DRA.*--node-name|--node-name.*DRA")

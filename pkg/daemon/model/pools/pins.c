@@ -106,6 +106,12 @@ static const struct pool_config *last_config(const struct draft *draft, const ch
 	return before && !before->foreign ? before->config : NULL;
 }
 
+/* A claim is ours even if the ledger has lost its pool. */
+static bool was_ours(const struct draft *draft, const struct allocation *row)
+{
+	return last_config(draft, row->resource) || allocation_is_claim(row);
+}
+
 static bool takes_slots(const struct pool *pool)
 {
 	return pool && pool_is_exclusive(pool) && pool_binds_late(pool);
@@ -123,7 +129,7 @@ static bool has_all_of(const struct survey *survey, const struct allocation *row
 static void find_pins(const struct draft *draft, const struct allocation *row, struct pins *pins)
 {
 	const struct pool *now = pools_find(draft->out, row->resource);
-	bool foreign = !now && !last_config(draft, row->resource);
+	bool foreign = !now && !was_ours(draft, row);
 
 	for_each(id, row->ids.items, row->ids.count) {
 		const struct held_function *function = allocation_function_of(row, *id);
@@ -232,8 +238,9 @@ static void make_way(struct draft *draft, struct pool *pool, const struct pins *
 	pool->gap_count = gaps;
 }
 
-static struct pool *pool_for(struct draft *draft, const char *resource)
+static struct pool *pool_for(struct draft *draft, const struct allocation *row)
 {
+	const char *resource = row->resource;
 	struct pools *pools = draft->out;
 	struct pool *pool = (struct pool *)pools_find(pools, resource);
 
@@ -245,6 +252,7 @@ static struct pool *pool_for(struct draft *draft, const char *resource)
 
 	*config = (struct pool_config){
 		.resource_name = arena_strdup(draft->arena, resource),
+		.api = allocation_api(row),
 		.mode = POOL_SRIOV,
 		.traits = &own_pool_traits,
 	};
@@ -263,13 +271,15 @@ static struct pool *pool_for(struct draft *draft, const char *resource)
 		config->extra_info = pools_keep_json(pools, last->extra_info);
 	}
 	pool = arena_push(draft->arena, pools->items, pools->count);
-	*pool = (struct pool){ .config = config, .retired = true, .foreign = !last };
+	*pool = (struct pool){ .config = config,
+			       .retired = true,
+			       .foreign = !was_ours(draft, row) };
 	return pool;
 }
 
 static void add_pinned_unit(struct draft *draft, const struct pin *pin)
 {
-	struct pool *pool = pool_for(draft, pin->row->resource);
+	struct pool *pool = pool_for(draft, pin->row);
 	struct member *members = NULL;
 	size_t count = 0;
 
