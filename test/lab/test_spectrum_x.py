@@ -22,6 +22,10 @@ VFS = 2
 PLACES = {1: (0, 0), 2: (0, 1), 3: (1, 0), 4: (1, 1)}
 BRIDGES = {nic: f"br-rail{rail}p{plane}" for nic, (rail, plane) in PLACES.items()}
 IDLE = {BRIDGES[nic]: [node.pf(nic)] for nic in NICS}
+INTERFACES = {
+    Attach.MULTUS: ["net1", "net1r0p1", "net1r1p0", "net1r1p1"],
+    Attach.JOINED: ["rdma0", "rdma1", "rdma2", "rdma3"],
+}
 PRESET = yaml.safe_load((CHART / "examples/spectrum-x.yaml").read_text())
 
 
@@ -121,10 +125,8 @@ def test_the_preset_brings_legacy_nodes_to_traffic_on_four_routed_planes(
                 fabric.add_gateway(each, nic, f"{gateway(numbers[each], nic)}/31")
         pair = product.start_across({RESOURCE: 1})
         for pod in pair:
-            first, *rest = interfaces = pod.interfaces()
-            assert [each.name for each in rest] == [
-                first.name + suffix for suffix in ("r0p1", "r1p0", "r1p1")
-            ]
+            interfaces = pod.interfaces()
+            assert [each.name for each in interfaces] == INTERFACES[way]
             assert [each.address for each in interfaces] == [
                 str(gateway(numbers[pod.node], nic) - 1) for nic in NICS
             ]
