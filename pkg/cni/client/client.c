@@ -8,6 +8,7 @@
 #include "pkg/base/unix_socket.h"
 #include "pkg/common/checkpoint.h"
 #include "pkg/common/cni_socket/question.h"
+#include "pkg/common/journal/journal.h"
 #include "pkg/common/kubelet_claims.h"
 #include "pkg/common/namespaces.h"
 
@@ -110,6 +111,20 @@ int client_check_namespace(const struct network *network, const struct pod_ident
 	return namespaces_check_pod(path, network->resource_name, pod->uid, pod->namespace, err);
 }
 
+/*
+ * A kubelet that works in the checkpoint's folder writes it before a pod gets any device. So if
+ * devices have been attached, it has been deleted.
+ */
+static bool checkpoint_is_yet_to_come(const json_t *resources, struct arena *arena)
+{
+	struct strings keys = { 0 };
+	struct error ignored;
+
+	if (json_array_size(resources))
+		journal_list_unsorted(JOURNAL_DIR, arena, &keys, &ignored);
+	return !keys.count && file_exists(AT_FDCWD, KUBELET_SOCKET);
+}
+
 static enum verdict holds_networked_resource(const json_t *networks, const char *pod_uid)
 {
 	scoped(arena) struct arena arena = { 0 };
@@ -117,15 +132,12 @@ static enum verdict holds_networked_resource(const json_t *networks, const char 
 	struct error ignored;
 	const int rc = checkpoint_read_held(KUBELET_CHECKPOINT, str_or(pod_uid, ""), &arena, &held,
 					    &ignored);
+	const json_t *resources = json_object_get(networks, "resourceNames");
 
-	/* A kubelet that works in this folder writes the file before a pod gets any device. */
-	if (rc == -ENOENT && file_exists(AT_FDCWD, KUBELET_SOCKET))
+	if (rc == -ENOENT && checkpoint_is_yet_to_come(resources, &arena))
 		return VERDICT_NO;
 	if (rc < 0 || !pod_uid)
 		return VERDICT_UNKNOWN;
-
-	const json_t *resources = json_object_get(networks, "resourceNames");
-
 	for_each(entry, held.items, held.count) {
 		if (!json_is_array(resources))
 			return VERDICT_UNKNOWN;

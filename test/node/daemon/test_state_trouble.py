@@ -140,6 +140,19 @@ def test_container_waits_while_the_kubelet_shows_no_holder(node, runtime):
         kubelet.run({VFS: 1})
 
 
+def test_a_new_sandbox_is_attached_though_the_checkpoint_has_been_deleted(node, runtime):
+    """The dead sandbox's record would otherwise let the container start with no network."""
+    kubelet = start(node)
+    pod = kubelet.admit({VFS: 1})
+    dead = runtime.pod("dead", **pod.identity)
+    dead.add(CHAINED, ifname="eth0")
+    dead.destroy_returning("rdma0")
+    node.sandbox.sync(node.host)
+    kubelet.writes_checkpoint = False
+    CHECKPOINT.unlink()
+    assert attach(node, runtime, pod).links().keys() == {"rdma0"}
+
+
 def test_init_container_is_refused_too(node, runtime):
     kubelet = start(node)
     init = Container({VFS: 2}, name="init", kind="init")
