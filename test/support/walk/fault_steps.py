@@ -186,6 +186,9 @@ def damage(path, chance):
 
 
 def damage_ledger(world, chance):
+    """PodResources omits a pod that was deleted by force, so its claims cannot be recovered."""
+    if any(tenant.forced for tenant in world.tenants):
+        return None
     for tenant in world.tenants:
         tenant.lost_state = True
     files = ledger_files()

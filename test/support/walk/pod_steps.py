@@ -345,7 +345,9 @@ def force_delete(world, chance):
     fit = [
         tenant
         for tenant in world.tenants
-        if not tenant.forced and not any(each.ids for each in tenant.pod.containers)
+        if not tenant.forced
+        and not tenant.lost_state
+        and not any(each.ids for each in tenant.pod.containers)
     ]
     if world.kubelet_state != "up" or not fit:
         return None
