@@ -51,7 +51,9 @@ static int resolve(struct client *client, const struct assignments *assignments,
 	/* Only a pod that is known to hold a slot may have it bound. */
 	for (size_t i = 0; claims.verified && i < claims.count; i++) {
 		for_each(row, claims.items[i].rows, claims.items[i].ids.count) {
-			if (late_bind(daemon, *row, assignments, err) < 0)
+			const bool is_repeat = row > claims.items[i].rows && *row == row[-1];
+
+			if (!is_repeat && late_bind(daemon, *row, assignments, err) < 0)
 				return err->code;
 		}
 	}

@@ -147,7 +147,6 @@ def test_a_new_sandbox_is_attached_though_the_checkpoint_has_been_deleted(node, 
     dead = runtime.pod("dead", **pod.identity)
     dead.add(CHAINED, ifname="eth0")
     dead.destroy_returning("rdma0")
-    node.sandbox.sync(node.host)
     kubelet.writes_checkpoint = False
     CHECKPOINT.unlink()
     assert attach(node, runtime, pod).links().keys() == {"rdma0"}
