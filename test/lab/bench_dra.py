@@ -17,7 +17,8 @@ from lab.cluster import Cluster, Object
 from lab.process import LabError
 from lab.product import DEFAULT_VF_COUNTS
 
-ROUNDS = 7
+ROUNDS = 3
+PODS_PER_TURN = 3
 
 _FOLDER = "/opt/bench"
 _ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -108,6 +109,7 @@ def _seconds_to_running(cluster: Cluster, driver: Driver) -> float:
     if [each.address for each in running.interfaces()] != [_ADDRESS]:
         raise LabError(f"{driver.name} gave the pod {running.interfaces()}")
     running.run("ls /dev/infiniband/uverbs*")
+    pods.delete(cluster, "timed")
     return seconds
 
 
@@ -123,9 +125,9 @@ def _turn(cluster: Cluster, driver: Driver) -> Figures:
             to_slices = time.monotonic() - began
         stack.callback(pods.delete, cluster, "timed")
         time.sleep(3)  # for the kubelet and the runtime to register it
-        to_running = _seconds_to_running(cluster, driver)
+        to_running = [_seconds_to_running(cluster, driver) for _ in range(PODS_PER_TURN)]
         kib = int(node.run(f"grep VmRSS /proc/{pid}/status").split()[1])
-    return Figures(to_slices, to_running, kib / 1024)
+    return Figures(to_slices, statistics.median(to_running), kib / 1024)
 
 
 def _medians(turns: list[Figures]) -> Figures:
@@ -138,10 +140,7 @@ def measure(cluster: Cluster, dranet: Path | None) -> dict[str, Figures]:
     node.set_vf_counts(*DEFAULT_VF_COUNTS)
     sides = {"ours": _ours(cluster)} | ({"peer": _dranet(dranet)} if dranet else {})
     cluster.apply(*(dra.class_of_driver(driver.name) for driver in sides.values()))
-    # The first round is left out: in it the emulator reads and translates the programs.
-    _, *rounds = (
-        {side: _turn(cluster, driver) for side, driver in sides.items()} for _ in range(ROUNDS + 1)
-    )
+    rounds = [{side: _turn(cluster, each) for side, each in sides.items()} for _ in range(ROUNDS)]
     cluster.kubectl("delete", "deviceclasses", *(driver.name for driver in sides.values()))
     node.run(f"rm -r {_ACCOUNT}")
     return {side: _medians([each[side] for each in rounds]) for side in sides}

@@ -9,9 +9,10 @@ from pathlib import Path
 from lab import cache, debian, drivers, kernel_kit
 from lab.process import LabError
 
+# DRANET, which the bench runs, opens a netlink socket that needs xfrm_user.
 MODULES = """
     virtio_pci virtio_blk virtio_net ext4 overlay veth macvlan ipvlan 8021q dummy bonding vrf
-    openvswitch igb igbvf ib_uverbs ib_umad rdma_ucm rdma_rxe ib_ipoib
+    openvswitch igb igbvf ib_uverbs ib_umad rdma_ucm rdma_rxe ib_ipoib xfrm_user
 """.split()
 
 _SOURCES = Path(__file__).with_name("modules")
