@@ -3,6 +3,9 @@
  * later one. The Makefile makes the linker send each call below here, instead of to a symbol
  * version that those releases lack.
  */
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #if defined(__x86_64__)
 #define FIRST_VERSION "GLIBC_2.2.5"
 #elif defined(__aarch64__) || (defined(__powerpc64__) && defined(__LITTLE_ENDIAN__))
@@ -32,3 +35,10 @@ USE_FIRST_VERSION(dlerror, (void), ())
  */
 USE_FIRST_VERSION(__libc_start_main, (long a, long b, long c, long d, long e, long f, long g),
 		  (a, b, c, d, e, f, g))
+
+/* glibc has had a function for this system call only since 2.30. */
+ssize_t wrap_getdents64(int fd, void *buffer, size_t size) __asm__("__wrap_getdents64");
+ssize_t wrap_getdents64(int fd, void *buffer, size_t size)
+{
+	return syscall(SYS_getdents64, fd, buffer, size);
+}

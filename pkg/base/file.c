@@ -155,23 +155,25 @@ int dir_make(const char *path, mode_t mode, struct error *err)
 
 int dir_list_unsorted(int dir, const char *path, struct arena *arena, struct strings *out)
 {
+	/* getdents64 saves opendir's 32 KiB allocation and fstat, thousands of times a scan. */
+	_Alignas(struct dirent64) char buffer[8192];
 	scoped(fd) int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *stream = fd < 0 ? NULL : fdopendir(fd);
-	const struct dirent *entry = NULL;
+	ssize_t len = 0;
 
 	*out = (struct strings){ 0 };
-	if (!stream)
+	if (fd < 0)
 		return -errno;
-	fd = -1; /* the stream owns it */
-	while (errno = 0, (entry = readdir(stream))) {
-		if (!str_eq(entry->d_name, ".") && !str_eq(entry->d_name, ".."))
-			strings_add(arena, out, arena_strdup(arena, entry->d_name));
+	while ((len = getdents64(fd, buffer, sizeof(buffer))) > 0) {
+		for (ssize_t at = 0; at < len;) {
+			const struct dirent64 *entry = (const void *)(buffer + at);
+
+			at += entry->d_reclen;
+			if (!str_eq(entry->d_name, ".") && !str_eq(entry->d_name, ".."))
+				*arena_push(arena, out->items, out->count) =
+					arena_strdup(arena, entry->d_name);
+		}
 	}
-
-	const int rc = -errno;
-
-	closedir(stream);
-	return rc;
+	return len < 0 ? -errno : 0;
 }
 
 int dir_list(int dir, const char *path, struct arena *arena, struct strings *out)
