@@ -114,10 +114,46 @@ static void four_times_the_pods_cost_less_than_five_times_as_much(void **state)
 	assert_in_range(many, 3 * few, 5 * few);
 }
 
+static size_t cost_of_one_pod_with(size_t slots)
+{
+	scoped(world) struct world world = { 0 };
+	scoped(arena) struct arena arena = { 0 };
+	struct strings ids = { 0 };
+	struct error err;
+
+	world_update(&world,
+		     "{\"pools\": [{\"resourceName\": \"" RESOURCE "\", \"mode\": \"shared\", "
+		     "\"allocation\": \"gpu\", \"rdmaHcaMax\": 1000}]}");
+
+	const struct placement placement = { .pool = world.view->pools.items,
+					     .rails = &world.view->rails,
+					     .allocations = &world.table };
+
+	for_each(unit, placement.pool->units, slots)
+		strings_add(&arena, &ids, unit->id);
+	comparisons = 0;
+
+	struct allocation *row = world_allocate(&world, RESOURCE, ids);
+
+	assert_int_equal(pool_place(&placement, row, &err), 0);
+	assert_true(allocation_is_bound(row));
+	return comparisons;
+}
+
+/* Sorting a thousand IDs takes 15 times the comparisons of a hundred, and a square 100 times. */
+static void ten_times_the_slots_cost_less_than_twenty_times_as_much(void **state)
+{
+	const size_t few = cost_of_one_pod_with(100), many = cost_of_one_pod_with(1000);
+
+	(void)state;
+	assert_in_range(many, few, 20 * few);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(four_times_the_pods_cost_less_than_five_times_as_much),
+		cmocka_unit_test(ten_times_the_slots_cost_less_than_twenty_times_as_much),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
