@@ -32,7 +32,7 @@ static void send_answer(struct client *client, json_t *answer)
 
 	json_render(answer, JSON_COMPACT, &bytes);
 	json_decref(answer);
-	request_answer(client->raw, bytes.bytes, bytes.len);
+	request_answer(client->raw, "", text_str(&bytes));
 	drop_question(&client->request);
 	free(client);
 }

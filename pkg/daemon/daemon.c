@@ -53,6 +53,8 @@ static void prepare_process(void)
 	umask(022);
 	/* A heap for each thread would each keep pages of its own. */
 	mallopt(M_ARENA_MAX, 1);
+	/* glibc would raise this after the first large scrape, and then keep what is freed. */
+	mallopt(M_MMAP_THRESHOLD, 256 * 1024);
 	signal(SIGPIPE, SIG_IGN);
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
 		signal(signals[i], signals[i] == SIGHUP ? SIG_IGN : exit_at_once);

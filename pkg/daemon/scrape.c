@@ -1,5 +1,7 @@
 #include "pkg/daemon/scrape.h"
 
+#include <string.h>
+
 #include "pkg/base/clock.h"
 #include "pkg/daemon/doctor/doctor.h"
 #include "pkg/daemon/frontend.h"
@@ -105,7 +107,8 @@ static void answer(const struct daemon *daemon, struct http_request *request, co
 		metrics_of_rails(daemon->view, &daemon->health, &body);
 		metrics_of_bindings(daemon->view, &daemon->allocations, &body);
 	}
-	text_printf(&body, "%s%s", text_str(&daemon->scraper->verdicts), counters);
+	text_add(&body, daemon->scraper->verdicts.bytes, daemon->scraper->verdicts.len);
+	text_add(&body, counters, strlen(counters));
 	http_reply(request, HTTP_OK, text_str(&body));
 }
 

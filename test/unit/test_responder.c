@@ -7,24 +7,26 @@
 #include <cmocka.h>
 
 #include <poll.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "pkg/base/mem.h"
 #include "pkg/daemon/loop/responder.h"
 
-enum { ANSWER_BYTES = 7 * 1024 * 1024, CLIENTS = 16, KEPT = 4 };
+enum { ANSWER_BYTES = 7 * 1024 * 1024, CLIENTS = 16, KEPT = 3 };
 
 static void answer_at_length(void *answered, struct request *request, const char *bytes, size_t len)
 {
-	scoped(mem) char *answer = xcalloc(ANSWER_BYTES, 1);
+	scoped(mem) char *answer = xcalloc(ANSWER_BYTES + 1, 1);
 
 	(void)bytes;
 	(void)len;
-	request_answer(request, answer, ANSWER_BYTES);
+	memset(answer, 'x', ANSWER_BYTES);
+	request_answer(request, "", answer);
 	++*(int *)answered;
 }
 
-static void the_oldest_unread_answers_make_way_at_32_mib(void **state)
+static void the_oldest_unread_answers_make_way_at_24_mib(void **state)
 {
 	static const struct protocol protocol = { "test", CLIENTS, .handle = answer_at_length };
 	static struct responder responder;
@@ -55,7 +57,7 @@ static void the_oldest_unread_answers_make_way_at_32_mib(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(the_oldest_unread_answers_make_way_at_32_mib),
+		cmocka_unit_test(the_oldest_unread_answers_make_way_at_24_mib),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -38,17 +38,15 @@ static const char *reason_phrase(enum http_status status)
 
 void http_reply(struct http_request *request, enum http_status status, const char *body)
 {
-	scoped(text) struct text answer = { 0 };
+	scoped(text) struct text head = { 0 };
 
-	text_printf(&answer,
+	text_printf(&head,
 		    "HTTP/1.1 %d %s\r\n"
 		    "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
 		    "Content-Length: %zu\r\n"
 		    "Connection: close\r\n\r\n",
 		    status, reason_phrase(status), strlen(body));
-	if (!request->is_head)
-		text_add(&answer, body, strlen(body));
-	request_answer(request->request, answer.bytes, answer.len);
+	request_answer(request->request, head.bytes, request->is_head ? "" : body);
 	free(request);
 }
 

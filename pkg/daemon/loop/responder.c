@@ -2,11 +2,12 @@
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "pkg/base/mem.h"
 
-enum { SILENCE_S = 10, MAX_ANSWERED_BYTES = 32 * 1024 * 1024 };
+enum { SILENCE_S = 10, MAX_ANSWERED_BYTES = 24 * 1024 * 1024 };
 
 struct request {
 	struct responder *responder;
@@ -46,9 +47,10 @@ static void on_write_failed(struct bufferevent *stream, short what, void *reques
 	on_written(stream, request);
 }
 
-void request_answer(struct request *request, const char *bytes, size_t len)
+void request_answer(struct request *request, const char *head, const char *body)
 {
 	struct responder *responder = request->responder;
+	const size_t len = strlen(head) + strlen(body);
 
 	while (responder->answered_bytes && responder->answered_bytes + len > MAX_ANSWERED_BYTES)
 		end_answer(responder, TAILQ_FIRST(&responder->answered));
@@ -57,7 +59,8 @@ void request_answer(struct request *request, const char *bytes, size_t len)
 	TAILQ_INSERT_TAIL(&responder->answered, request, link);
 	connections_release(&responder->connections, request->ticket);
 	bufferevent_setcb(request->stream, NULL, on_written, on_write_failed, request);
-	bufferevent_write(request->stream, bytes, len);
+	bufferevent_write(request->stream, head, strlen(head));
+	bufferevent_write(request->stream, body, strlen(body));
 }
 
 static void consider_input(struct request *request, bool ended)

@@ -34,5 +34,5 @@ struct responder {
 void responder_init(struct responder *responder, struct loop *loop, const struct protocol *protocol,
 		    void *context);
 
-/* Sends the bytes, hangs up, and frees the request. */
-void request_answer(struct request *request, const char *bytes, size_t len);
+/* Sends both texts, hangs up, and frees the request. */
+void request_answer(struct request *request, const char *head, const char *body);
