@@ -137,18 +137,17 @@ static int add_rail(struct discovery *discovery, const struct rail_config *setup
 		    struct candidates *rails, struct candidates *planes, struct error *err)
 {
 	struct plane *own = arena_new(&discovery->scratch, struct plane, setup->plane_count);
-	size_t chosen = planes->count;
+	struct candidate *first = NULL;
+	size_t i = 0;
 
-	for (size_t i = 0; i < setup->plane_count; i++) {
+	/* Every rail has a plane. */
+	do {
 		if (add_plane(discovery, setup, (int)i, planes, err) < 0)
 			return err->code;
 		own[i] = planes->items[planes->count - 1]->plane;
-		if (!planes->items[chosen]->function)
-			chosen = planes->count - 1;
-	}
-
-	struct candidate *first = planes->items[chosen];
-
+		if (!first || !first->function)
+			first = planes->items[planes->count - 1];
+	} while (++i < setup->plane_count);
 	first->rail.planes = own;
 	first->rail.plane_count = setup->plane_count;
 	nics_add(discovery, rails, first);
