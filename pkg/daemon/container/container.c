@@ -209,6 +209,16 @@ int container_prepare_start(const struct container_context *context,
 	return prepare_rundirs(context, &paths, &devices, err);
 }
 
+/* Nothing then says which network the claim's pod must have. */
+static int check_known(const struct pool *pool, struct error *err)
+{
+	if (!pool->foreign)
+		return 0;
+	return error_set(err, -ENOENT,
+			 "%s has left the config, and the ledger has lost it; delete the pod",
+			 pool->config->resource_name);
+}
+
 int container_prepare_claim(const struct container_context *context,
 			    const struct allocations *table, const struct allocation *row,
 			    const struct attachment_summaries *journal, struct error *err)
@@ -218,7 +228,7 @@ int container_prepare_claim(const struct container_context *context,
 	struct strings paths = { 0 };
 	struct container_part part;
 
-	if (part_of(context, row, &part, err) == 0 &&
+	if (part_of(context, row, &part, err) == 0 && check_known(part.pool, err) == 0 &&
 	    container_devices_add(&own, part.pool, row, &row->ids, err) == 0 &&
 	    container_check_network(part.pool, table, row, journal, err) == 0 &&
 	    gather_container(context, table, row, journal, &all, &paths, err) == 0 &&

@@ -10,7 +10,7 @@ import pytest
 import hosts
 from apiserver.cluster import start_with_cluster
 from hosts.driver import MODELLED, Driver
-from kubelet import STATE_DIR, Claim, Container, PrepareError, grpc, wait_until
+from kubelet import STATE_DIR, Claim, Container, PrepareError, StartError, grpc, wait_until
 from kubelet.pools import ETH, VFS, VFS_VARIABLE, addresses, config, shared, sriov, verbs_in
 from kubelet.runtime import SPEC_DIR, read_cdi_specs
 from kubelet.state import rows
@@ -272,19 +272,18 @@ def test_a_claims_pool_may_leave_the_config(node):
     assert kubelet.watched() == [ETH]
 
 
-def test_a_claim_keeps_its_vf_when_its_pool_and_the_ledger_have_gone(node):
+def test_a_claim_keeps_its_vf_but_cannot_restart_when_its_pool_and_the_ledger_have_gone(node):
     kubelet, _ = start_with_cluster(node, config(DRA))
     pod = run_claim(kubelet)
-    got = pod.main.got
     node.daemon.stop()
-    shutil.rmtree(SPEC_DIR)
     (STATE_DIR / "ledger.json").unlink()
     node.write_config(config(sriov("example.com/other")))
     node.daemon.start()
-    wait_for_specs(1)
-    assert kubelet.start_pod(pod).main.got == got
-    assert len(pod.main.rdma_devices()) == 1
     kubelet.wait_for("example.com/other", healthy=3)
+    wait_for_specs(0)
+    assert len(pod.main.rdma_devices()) == 1
+    with pytest.raises(StartError, match="unresolvable CDI devices"):
+        kubelet.start_pod(pod)
 
 
 def test_without_the_api_server_the_other_pools_are_served(node):

@@ -106,12 +106,6 @@ static const struct pool_config *last_config(const struct draft *draft, const ch
 	return before && !before->foreign ? before->config : NULL;
 }
 
-/* A claim is ours even if the ledger has lost its pool. */
-static bool was_ours(const struct draft *draft, const struct allocation *row)
-{
-	return last_config(draft, row->resource) || allocation_is_claim(row);
-}
-
 static bool takes_slots(const struct pool *pool)
 {
 	return pool && pool_is_exclusive(pool) && pool_binds_late(pool);
@@ -129,7 +123,7 @@ static bool has_all_of(const struct survey *survey, const struct allocation *row
 static void find_pins(const struct draft *draft, const struct allocation *row, struct pins *pins)
 {
 	const struct pool *now = pools_find(draft->out, row->resource);
-	bool foreign = !now && !was_ours(draft, row);
+	bool foreign = !now && !last_config(draft, row->resource);
 
 	for_each(id, row->ids.items, row->ids.count) {
 		const struct held_function *function = allocation_function_of(row, *id);
@@ -238,9 +232,8 @@ static void make_way(struct draft *draft, struct pool *pool, const struct pins *
 	pool->gap_count = gaps;
 }
 
-static struct pool *pool_for(struct draft *draft, const struct allocation *row)
+static struct pool *pool_for(struct draft *draft, const char *resource)
 {
-	const char *resource = row->resource;
 	struct pools *pools = draft->out;
 	struct pool *pool = (struct pool *)pools_find(pools, resource);
 
@@ -252,7 +245,6 @@ static struct pool *pool_for(struct draft *draft, const struct allocation *row)
 
 	*config = (struct pool_config){
 		.resource_name = arena_strdup(draft->arena, resource),
-		.api = allocation_api(row),
 		.mode = POOL_SRIOV,
 		.traits = &own_pool_traits,
 	};
@@ -271,15 +263,13 @@ static struct pool *pool_for(struct draft *draft, const struct allocation *row)
 		config->extra_info = pools_keep_json(pools, last->extra_info);
 	}
 	pool = arena_push(draft->arena, pools->items, pools->count);
-	*pool = (struct pool){ .config = config,
-			       .retired = true,
-			       .foreign = !was_ours(draft, row) };
+	*pool = (struct pool){ .config = config, .retired = true, .foreign = !last };
 	return pool;
 }
 
 static void add_pinned_unit(struct draft *draft, const struct pin *pin)
 {
-	struct pool *pool = pool_for(draft, pin->row);
+	struct pool *pool = pool_for(draft, pin->row->resource);
 	struct member *members = NULL;
 	size_t count = 0;
 
