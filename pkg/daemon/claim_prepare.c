@@ -230,16 +230,6 @@ static void on_pod_known(void *context, const struct pod_devices *pod, const str
 	leave_item(job);
 }
 
-/* Only then can containers have different parts of it. */
-static bool has_several_requests(const struct resource_claim *claim)
-{
-	for_each(device, claim->devices, claim->device_count) {
-		if (!str_eq(device->request, claim->devices[0].request))
-			return true;
-	}
-	return false;
-}
-
 static int read_item(struct job *job, struct item *item, const struct api_reply *reply)
 {
 	if (reply->err.code)
@@ -263,7 +253,7 @@ static void on_claim(void *context, const struct api_reply *reply)
 
 	if (!job->call || read_item(job, item, reply) < 0)
 		leave_item(job);
-	else if (has_several_requests(&item->claim) ||
+	else if (claim_can_be_split(item->object) ||
 		 claim_has_slots_to_bind(job->daemon, item->names.uid, &item->claim))
 		claim_gpus_find(job->daemon, item->object, on_pod_known, job);
 	else

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import hosts
-from apiserver.cluster import start_with_cluster
+from apiserver.cluster import GPU_DRIVER, start_with_cluster
 from kubelet import Claim, Container, PrepareError, nri, wait_until
 from kubelet.pools import (
     ETH,
@@ -125,6 +125,17 @@ def test_requests_decide_which_container_gets_a_device(node, start):
     for container, vf in ((left, a), (right, b)):
         assert verbs_in(container.got) == verbs_nodes([vf])
         assert described(container) == [vf.address] == [container.got.env[VFS_VARIABLE]]
+
+
+def test_a_container_that_has_only_the_claims_gpu_is_not_told_of_its_vf(node):
+    node.build(hosts.rail_host, vfs=2)
+    kubelet, cluster = start_with_cluster(node, config(sriov(api="dra"), shared()))
+    cluster.publish_gpus({"gpu-0": {}})
+    kubelet.wait_for(ETH)
+    claim = Claim({"nic": (VFS, 1), "gpu": (GPU_DRIVER, 1)})
+    other = Container({ETH: 1}, "other", claims=[(claim, "gpu")])
+    kubelet.run([using((claim, "nic")), other])
+    assert {device["resourceName"] for device in other.rdma_devices()} == {ETH}
 
 
 def test_admin_access_is_given_nothing_and_takes_nothing(node, start):

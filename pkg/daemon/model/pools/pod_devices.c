@@ -130,21 +130,21 @@ const char *pod_devices_next_claim(const struct pod_devices *pod)
 	return NULL;
 }
 
-/* One request for GPUs and one for NICs leave nothing to be crossed. */
-static bool has_like_requests(const json_t *results)
+static bool has_several_requests(const json_t *results)
 {
-	for (size_t i = 0; i < json_array_size(results); i++) {
-		const json_t *a = json_array_get(results, i);
+	const char *first = json_text_at(json_array_get(results, 0), "request");
 
-		for (size_t j = 0; j < i; j++) {
-			const json_t *b = json_array_get(results, j);
-
-			if (str_eq(json_text_at(a, "driver"), json_text_at(b, "driver")) &&
-			    !str_eq(json_text_at(a, "request"), json_text_at(b, "request")))
-				return true;
-		}
+	for (size_t i = 1; i < json_array_size(results); i++) {
+		if (!str_eq(json_text_at(json_array_get(results, i), "request"), first))
+			return true;
 	}
 	return false;
+}
+
+bool claim_can_be_split(const json_t *claim)
+{
+	return has_several_requests(
+		member_of(member_of(claim, "status", "allocation"), "devices", "results"));
 }
 
 const char *pod_devices_split_claim(const struct pod_devices *pod)
@@ -157,7 +157,7 @@ const char *pod_devices_split_claim(const struct pod_devices *pod)
 		if (!first)
 			json_put_text(users, use->claim, use->container);
 		else if (!str_eq(first, use->container) &&
-			 has_like_requests(json_object_get(pod->results, use->claim)))
+			 has_several_requests(json_object_get(pod->results, use->claim)))
 			return use->claim;
 	}
 	return NULL;

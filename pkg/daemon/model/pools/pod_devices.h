@@ -36,6 +36,9 @@ void pod_devices_init(struct pod_devices *pod, const json_t *claim,
 const char *pod_devices_next_claim(const struct pod_devices *pod);
 void pod_devices_add_claim(struct pod_devices *pod, const char *name, const json_t *claim);
 
+/* Whether a ResourceClaim has several requests, of any drivers. */
+bool claim_can_be_split(const json_t *claim);
+
 /* A claim that several containers may have split between them by request, or NULL. */
 const char *pod_devices_split_claim(const struct pod_devices *pod);
 
