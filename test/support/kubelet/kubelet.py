@@ -51,7 +51,7 @@ class Kubelet:
         self._pod_numbers = itertools.count(1)
         self._servers: list[Any] = []
         self._watcher: RegistryWatcher | None = None
-        self.resources = Resources(self._write_checkpoint)
+        self.resources = Resources(self.write_checkpoint)
         self.pods: list[Pod] = []
         self.writes_checkpoint = True
         self.cluster = cluster
@@ -227,7 +227,7 @@ class Kubelet:
         except AdmissionError:
             self.delete(pod)
             raise
-        self._write_checkpoint()
+        self.write_checkpoint()
         return pod
 
     def start_container(self, container: Container) -> None:
@@ -292,7 +292,7 @@ class Kubelet:
         if self.cluster and pod.claims:
             self.cluster.remove(pod)
 
-    def _write_checkpoint(self) -> None:
+    def write_checkpoint(self) -> None:
         with self.resources.lock:
             if not self.writes_checkpoint:
                 return

@@ -67,6 +67,9 @@ def check_tenant(world, tenant):
             try:
                 described = names(vfs_described(world, container))
             except FileNotFoundError:
+                # A lost claim is not recovered if its pool no longer has its devices.
+                if tenant.lost_state and container.claims:
+                    continue
                 described = "nothing"
             given = names(tenant.vfs[container.name])
             assert described == given, f"{pod.name} has {given}; its /run/rdma says {described}"

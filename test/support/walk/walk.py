@@ -108,6 +108,9 @@ class Walk:
             nonlocal left
             world.daemon.check_alive()
             world.forgive()
+            # With no device list to send, the daemon cannot have deleted pods leave the checkpoint.
+            if not any(name.startswith("test/") for name in world.kubelet.watched()):
+                world.kubelet.write_checkpoint()
             before, left = left, checks.leftovers(world)
             if left.keys() != before.keys():
                 self._note("rest", left or "nothing is left")
