@@ -107,6 +107,23 @@ def test_lost_state_is_recovered_from_the_kubelet(node, allocation):
     assert [d["pciAddress"] for d in devices] == [f["id"] for f in before["functions"]]
 
 
+def test_a_restart_keeps_the_device_plugins_part_of_run_rdma(node):
+    kubelet, _ = start_with_cluster(node, config(DRA, shared()))
+    kubelet.wait_for(ETH)
+    pod = kubelet.run([Container({ETH: 1}, claims=[Claim({"nic": (VFS, 1)})])])
+    devices = pod.main.rdma_devices()
+    assert {device["resourceName"] for device in devices} == {ETH, VFS}
+    node.daemon.stop()
+    shutil.rmtree(SPEC_DIR)
+    kubelet.pod_resources.answering.clear()
+    try:
+        node.daemon.start()
+        wait_for_specs(1)
+        assert pod.main.rdma_devices() == devices
+    finally:
+        kubelet.pod_resources.answering.set()
+
+
 def test_a_deleted_run_rdma_is_written_again(node):
     kubelet, _ = start_with_cluster(node, config(DRA))
     pod = run_claim(kubelet)

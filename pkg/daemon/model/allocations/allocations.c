@@ -290,9 +290,10 @@ static bool claim_shares_container(const struct allocation *claim, const struct 
 	    !is_of_claims_pod(claim, other))
 		return false;
 	if (!allocation_is_claim(other) && !containers->count)
-		return other->checkpointed && !other->pod_name;
+		return other->pod_uid && !other->pod_name;
+	/* After a restart, the stored UID must serve until the kubelet has shown the row. */
 	if (!allocation_is_claim(other))
-		return (other->listed || other->checkpointed) &&
+		return (other->listed || other->pod_uid) &&
 		       strings_have(containers, other->container);
 	for_each(container, other->claim.containers.items, other->claim.containers.count) {
 		if (strings_have(containers, *container))
