@@ -8,6 +8,7 @@ import re
 import signal
 import socket
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -168,6 +169,20 @@ class Daemon:
         """A line of /proc/<pid>/status, such as VmRSS."""
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.partition(f"\n{field}:")[2].split()[0])
+
+    def wait_until_asleep(self) -> None:
+        """Until no thread can run, twice over, since one may wake another that was just seen."""
+
+        def is_asleep() -> bool:
+            try:
+                files = Path(f"/proc/{self.pid}/task").glob("*/stat")
+                return all(each.read_text().rpartition(")")[2][1] == "S" for each in files)
+            except (FileNotFoundError, ProcessLookupError):
+                return False
+
+        deadline = time.monotonic() + 5  # it may have other work without end
+        while not (is_asleep() and is_asleep()) and time.monotonic() < deadline:
+            time.sleep(0.002)
 
     def descriptors(self) -> list[str]:
         """What each of its open descriptors refers to."""

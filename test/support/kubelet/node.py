@@ -135,7 +135,7 @@ class Node:
         """Has the daemon look at the host, and waits until it has acted on what it saw.
 
         Each scan reads the namespace mode. Scans run one after another, so the first is over
-        when the second reads it.
+        when the second reads it. The second must end too, or it would undo what a test does next.
         """
         mode = self.host.root / "sys/module/ib_core/parameters/netns_mode"
         for _ in range(2):
@@ -146,6 +146,7 @@ class Node:
                     raise TimeoutError("no scan followed an event")
             finally:
                 os.close(watch)
+        self.daemon.wait_until_asleep()
         for name in self.kubelet.watched():  # an answer arrives behind any list sent before it
             with contextlib.suppress(LookupError, ValueError, grpc.RpcError):
                 self.kubelet.resources[name].plugin.client.call("GetDevicePluginOptions")
