@@ -50,9 +50,7 @@ def test_a_scan_that_runs_out_of_descriptors_withdraws_nothing_and_is_retried(no
     lists = kubelet.wait_for(VFS, healthy=8).lists
     node.settle()
     usual = resource.prlimit(node.daemon.pid, resource.RLIMIT_NOFILE)
-    # A scan may still be running, and will close what it has open.
-    lasting = [each for each in node.daemon.descriptors() if not each.startswith(str(host.root))]
-    few = len(lasting) + 3
+    few = len(node.daemon.descriptors()) + 3
     resource.prlimit(node.daemon.pid, resource.RLIMIT_NOFILE, (few, usual[1]))
     host.pfs[0].set_num_vfs(5)
     node.daemon.wait_for_log("cannot look at the host.*Too many open files")
