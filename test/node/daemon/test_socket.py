@@ -155,7 +155,9 @@ def test_without_pod_resources_it_checks_the_checkpoint_or_says_that_it_could_no
     pod = kubelet.admit({VFS: [address]})
     assert resolve(node, pod, resourceName=VFS, deviceID=address)["verified"] is True
     assert resolve(node, pod, resourceName=VFS, deviceID=other)["error"]["code"] == BAD_REQUEST
-    (kubelet.plugin_dir / CHECKPOINT).unlink()
+    kubelet.writes_checkpoint = False  # the daemon would have it written again
+    with kubelet.resources.lock:
+        (kubelet.plugin_dir / CHECKPOINT).unlink()
     answer = resolve(node, pod, resourceName=VFS, deviceID=address)
     assert (answer["verified"], resolved_ids(answer)) == (False, [[address]])
 
