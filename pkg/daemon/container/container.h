@@ -40,7 +40,7 @@ int container_prepare_claim(const struct container_context *context,
 			    const struct allocations *table, const struct allocation *row,
 			    const struct attachment_summaries *journal, struct error *err);
 
-/* Whether both are still there. */
+/* Whether the claim's CDI spec and its /run/rdma are still there. */
 bool container_claim_has_files(const struct container_context *context,
 			       const struct allocation *row);
 
