@@ -18,6 +18,13 @@ SUPERNET = "172.16.0.0/12"
 PAYLOAD = traffic.MESSAGES * traffic.MESSAGE_SIZE
 
 
+@pytest.fixture(scope="module", autouse=True)
+def vfs_on_both_nodes(two_nodes: None) -> None:
+    """The second node boots with none, and these pools have no rail policy."""
+    with node.on(2):
+        node.set_vf_counts(*DEFAULT_VF_COUNTS)
+
+
 @pytest.fixture
 def fabric(product: Product) -> Iterator[Fabric]:
     with routers.fabric() as made:
