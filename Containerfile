@@ -1,5 +1,5 @@
 # The same files as "make image", for those who build with a container engine:
-#   podman build -t localhost/rdma-device-plugin:0.1.0 .
+#   podman build -t localhost/rdma-device-plugin:0.2.0 .
 ARG BUILDER=debian:12
 
 FROM ${BUILDER} AS build

@@ -1,7 +1,7 @@
 # Builds the three programs. Tests, linters and packages have a file each, included below.
 # `make help` lists the targets that have a ## comment.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 PKG_CONFIG ?= pkg-config
 # Debian's interpreter, because the test libraries are Debian's packages.
@@ -117,4 +117,4 @@ help: ## List these targets
 
 include deploy/package/package.mk
 # The Containerfile builds without the tests.
--include test/test.mk test/lint.mk
+-include test/test.mk test/lab/lab.mk test/lint.mk

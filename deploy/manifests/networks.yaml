@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: rdma-device-plugin
     app.kubernetes.io/instance: "rdma-device-plugin"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     k8s.v1.cni.cncf.io/resourceName: rdma/rdma_shared_device_ib
 spec:
@@ -37,7 +37,7 @@ metadata:
   labels:
     app.kubernetes.io/name: rdma-device-plugin
     app.kubernetes.io/instance: "rdma-device-plugin"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     k8s.v1.cni.cncf.io/resourceName: rdma/rdma_shared_device_eth
 spec:
@@ -66,7 +66,7 @@ metadata:
   labels:
     app.kubernetes.io/name: rdma-device-plugin
     app.kubernetes.io/instance: "rdma-device-plugin"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     k8s.v1.cni.cncf.io/resourceName: nvidia.com/sriovlegacy
 spec:

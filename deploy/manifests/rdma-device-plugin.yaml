@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: rdma-device-plugin
     app.kubernetes.io/instance: "rdma-device-plugin"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 automountServiceAccountToken: false
 ---
 apiVersion: v1
@@ -19,7 +19,7 @@ metadata:
   labels:
     app.kubernetes.io/name: rdma-device-plugin
     app.kubernetes.io/instance: "rdma-device-plugin"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     rdma.internal/ipam: external
     rdma.internal/rail-order: "{}"
@@ -35,7 +35,7 @@ metadata:
   labels:
     app.kubernetes.io/name: rdma-device-plugin
     app.kubernetes.io/instance: "rdma-device-plugin"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     rdma.internal/ipam: external
     rdma.internal/rail-order: "{}"
@@ -57,7 +57,7 @@ spec:
       labels:
         app.kubernetes.io/name: rdma-device-plugin
         app.kubernetes.io/instance: "rdma-device-plugin"
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
         app.kubernetes.io/component: daemon
         rdma-device-plugin/group: "default"
       annotations:
@@ -74,7 +74,7 @@ spec:
       priorityClassName: "system-node-critical"
       initContainers:
         - name: install-cni
-          image: "localhost/rdma-device-plugin:0.1.0"
+          image: "localhost/rdma-device-plugin:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [/usr/bin/rdma-device-plugin, install-cni]
           terminationMessagePolicy: FallbackToLogsOnError
@@ -104,7 +104,7 @@ spec:
             - {name: cni-conf, mountPath: /host/cni/net.d}
       containers:
         - name: daemon
-          image: "localhost/rdma-device-plugin:0.1.0"
+          image: "localhost/rdma-device-plugin:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [/usr/bin/rdma-device-plugin]
           terminationMessagePolicy: FallbackToLogsOnError

@@ -9,7 +9,7 @@ spec:
   restartPolicy: Never
   containers:
     - name: main
-      image: localhost/rdma-device-plugin:0.1.0
+      image: localhost/rdma-device-plugin:0.2.0
       command: [/run/rdma/rdma-check]
       securityContext:
         capabilities: {add: [IPC_LOCK]}

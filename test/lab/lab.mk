@@ -1,0 +1,20 @@
+# The lab tier. The programs are built in the recipes, after their dependencies are installed.
+
+LAB = RDMA_BUILD=$(abspath $(BUILD)) test/lab/run
+LAB_TESTS ?= test/lab
+
+.PHONY: lab-ready demo lab-up test-lab test-lab-long
+lab-ready: deps-lab
+	@$(MAKE) --no-print-directory image
+
+demo: lab-ready ## Boot the lab, install the chart and pass RDMA traffic
+	@$(LAB) demo
+
+lab-up: lab-ready ## Keep a lab running until Ctrl-C
+	@$(LAB) up
+
+test-lab: lab-ready ## Run the lab tests
+	$(LAB) test -m 'not long' $(LAB_TESTS)
+
+test-lab-long: lab-ready ## Run the lab tests that are too long for CI
+	$(LAB) test -m long $(LAB_TESTS)
