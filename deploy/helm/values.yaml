@@ -1,4 +1,4 @@
-# The manual's docs/install.md explains these values, and examples/ has a preset for each platform.
+# README.md explains these values, and examples/ has a preset for each platform.
 
 # "openshift" adds the binding to the privileged SCC and protects the operator's CNI plugins.
 platform: kubernetes
@@ -6,6 +6,7 @@ platform: kubernetes
 image:
   repository: localhost/rdma-device-plugin
   tag: ""  # the chart's appVersion
+  digest: ""  # sha256:..., which then stands in place of the tag
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -122,7 +123,7 @@ test:
   resourceName: ""  # the first pool that has a network, else the first shared one
   image: ""  # ours; give the workload's to check its libibverbs
 
-# Measured: see "Size" in docs/install.md.
+# README.md has the measured use.
 resources:
   requests: {cpu: 10m, memory: 16Mi}
   limits: {memory: 128Mi}
@@ -130,7 +131,11 @@ installerResources:
   requests: {cpu: 1m, memory: 8Mi}
   limits: {memory: 32Mi}
 
+fullnameOverride: ""  # the objects' name, in place of one made from the release's
+commonLabels: {}  # for every object and pod of the release
+
 nodeSelector: {}
+affinity: {}  # of the daemons. With nodeGroups, a node must match this and its group.
 tolerations:
   - operator: Exists
 priorityClassName: system-node-critical

@@ -55,9 +55,9 @@ spec:
   template:
     metadata:
       labels:
+        app.kubernetes.io/instance: rdma-device-plugin
         app.kubernetes.io/name: rdma-device-plugin
-        app.kubernetes.io/instance: "rdma-device-plugin"
-        app.kubernetes.io/version: "0.2.0"
+        app.kubernetes.io/version: 0.2.0
         app.kubernetes.io/component: daemon
         rdma-device-plugin/group: "default"
       annotations:

@@ -2,7 +2,7 @@
 
 {{- define "rdma.name" -}}
 {{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) (contains .Chart.Name .Release.Name) -}}
-{{- $name | trunc 40 | trimAll "-." -}}
+{{- .Values.fullnameOverride | default $name | trunc 40 | trimAll "-." -}}
 {{- end -}}
 
 {{- define "rdma.selector" -}}
@@ -13,10 +13,18 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- define "rdma.labels" -}}
 {{ include "rdma.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- range $key, $value := .Values.commonLabels }}
+  {{- if regexMatch "^(app\\.kubernetes\\.io/(name|instance|version|component)|rdma-device-plugin/group)$" $key }}
+    {{- fail (printf "commonLabels: the chart sets %s itself, so it cannot be %q" $key $value) }}
+  {{- end }}
+{{ quote $key }}: {{ quote $value }}
+{{- end }}
 {{- end -}}
 
 {{- define "rdma.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- with .Values.image -}}
+{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end -}}
 {{- end -}}
 
 {{/* The CNI's daemonSocket, or nothing where its default is right. */}}
@@ -49,6 +57,76 @@ priorityClassName: {{ . | quote }}
 {{- with .Values.imagePullSecrets }}
 imagePullSecrets: {{ toYaml . | nindent 2 }}
 {{- end }}
+{{- end -}}
+
+{{/*
+(dict root group): the value "affinity", narrowed to one node group. A node must match only one of
+the required terms, so each of them gets the group's expression.
+*/}}
+{{- define "rdma.groupAffinity" -}}
+{{- $values := .root.Values -}}
+{{- $affinity := $values.affinity | default dict | deepCopy -}}
+{{- with $values.nodeGroups -}}
+  {{- $expression := dict "key" $values.nodeGroupLabel "operator" "In" "values" (list $.group.labelValue) -}}
+  {{- if not $.group.name -}}
+    {{- $others := list -}}
+    {{- range . -}}
+      {{- $others = append $others .labelValue -}}
+    {{- end -}}
+    {{- $expression = dict "key" $values.nodeGroupLabel "operator" "NotIn" "values" $others -}}
+  {{- end -}}
+  {{- $nodes := $affinity.nodeAffinity | default dict -}}
+  {{- $terms := ($nodes.requiredDuringSchedulingIgnoredDuringExecution).nodeSelectorTerms | default (list dict) -}}
+  {{- range $terms -}}
+    {{- $_ := set . "matchExpressions" (append (.matchExpressions | default list) $expression) -}}
+  {{- end -}}
+  {{- $_ := set $nodes "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" $terms) -}}
+  {{- $_ = set $affinity "nodeAffinity" $nodes -}}
+{{- end -}}
+{{- with $affinity }}{{ toYaml . }}{{ end -}}
+{{- end -}}
+
+{{/* The spec of an uninstall's pod that needs no device, up to its container's command. */}}
+{{- define "rdma.hookPod" -}}
+restartPolicy: Never
+enableServiceLinks: false
+{{- if ne .Values.platform "openshift" }}
+# The daemons' way to the API server, which no network policy closes.
+hostNetwork: true
+securityContext: {runAsUser: 65534}
+{{- end }}
+nodeSelector: {kubernetes.io/os: linux}
+# A node that has run the daemon has the image.
+affinity:
+  nodeAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        preference:
+          matchExpressions: [{key: rdma.internal/ready, operator: Exists}]
+# A toleration without a key would let the pod go to a node that is down.
+tolerations:
+  - {key: nvidia.com/gpu, operator: Exists}
+  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+  {{- range .Values.tolerations }}
+  {{- if .key }}
+  - {{ toJson . }}
+  {{- end }}
+  {{- end }}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets: {{- toYaml . | nindent 2 }}
+{{- end }}
+containers:
+  - name: clean
+    image: {{ include "rdma.image" . | quote }}
+    imagePullPolicy: {{ .Values.image.pullPolicy }}
+    terminationMessagePolicy: FallbackToLogsOnError
+    resources: {{- toYaml .Values.resources | nindent 6 }}
+    securityContext:
+      runAsNonRoot: true
+      readOnlyRootFilesystem: true
+      allowPrivilegeEscalation: false
+      capabilities: {drop: [ALL]}
+      seccompProfile: {type: RuntimeDefault}
 {{- end -}}
 
 {{/* A container that runs install-cni: root, with no capabilities. spc_t may write host files. */}}

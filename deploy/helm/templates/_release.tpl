@@ -39,6 +39,16 @@ the rails that took it and the subnets after it. Empty if there is none, or Helm
 {{- $name := include "rdma.name" . -}}
 {{- $configMap := lookup "v1" "ConfigMap" .Release.Namespace $name -}}
 {{- $object := or $configMap (lookup "apps/v1" "DaemonSet" .Release.Namespace $name) -}}
+{{- if and .Release.IsUpgrade (not $object) -}}
+  {{- /* This upgrade changes fullnameOverride. */ -}}
+  {{- range (lookup "v1" "ConfigMap" .Release.Namespace "").items -}}
+    {{- $labels := .metadata.labels | default dict -}}
+    {{- if and (eq (get $labels "app.kubernetes.io/instance") $.Release.Name) (eq (get $labels "app.kubernetes.io/name") $.Chart.Name) (dig "data" "config.json" "" .) -}}
+      {{- $configMap = . -}}
+      {{- $object = . -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
 {{- $record := dig "metadata" "annotations" dict $object -}}
 {{- $installed := dict -}}
 {{- if hasKey $record "rdma.internal/ipam" -}}

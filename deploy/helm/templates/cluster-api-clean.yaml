@@ -60,45 +60,7 @@ spec:
         {{- include "rdma.labels" . | nindent 8 }}
         app.kubernetes.io/component: clean
     spec:
-      restartPolicy: Never
       serviceAccountName: {{ $name }}
-      enableServiceLinks: false
-      {{- if ne .Values.platform "openshift" }}
-      # The daemons' way to the API server, which no network policy closes.
-      hostNetwork: true
-      securityContext: {runAsUser: 65534}
-      {{- end }}
-      nodeSelector: {kubernetes.io/os: linux}
-      # A node that has run the daemon has the image.
-      affinity:
-        nodeAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              preference:
-                matchExpressions: [{key: rdma.internal/ready, operator: Exists}]
-      # A toleration without a key would let the pod go to a node that is down.
-      tolerations:
-        - {key: nvidia.com/gpu, operator: Exists}
-        - {key: node-role.kubernetes.io/control-plane, operator: Exists}
-        {{- range .Values.tolerations }}
-        {{- if .key }}
-        - {{ toJson . }}
-        {{- end }}
-        {{- end }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      containers:
-        - name: clean
-          image: {{ include "rdma.image" . | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+      {{- include "rdma.hookPod" . | nindent 6 }}
           command: [/usr/bin/rdma-device-plugin, clean-nodes]
-          terminationMessagePolicy: FallbackToLogsOnError
-          resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            runAsNonRoot: true
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
-            seccompProfile: {type: RuntimeDefault}
 {{- end }}

@@ -35,12 +35,9 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "rdma.labels" $ | nindent 8 }}
+        {{- mergeOverwrite (include "rdma.labels" $ | fromYaml) ($values.podLabels | default dict) | toYaml | nindent 8 }}
         app.kubernetes.io/component: daemon
         rdma-device-plugin/group: {{ .name | default "default" | quote }}
-        {{- with $values.podLabels }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
       annotations:
         kubectl.kubernetes.io/default-container: daemon
         {{- if eq $values.platform "openshift" }}
@@ -52,23 +49,8 @@ spec:
     spec:
       serviceAccountName: {{ include "rdma.name" $ }}
       {{- include "rdma.nodePod" $ | nindent 6 }}
-      {{- if $values.nodeGroups }}
-      affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              - matchExpressions:
-                  - key: {{ $values.nodeGroupLabel | quote }}
-                    {{- if .name }}
-                    operator: In
-                    values: [{{ .labelValue | quote }}]
-                    {{- else }}
-                    operator: NotIn
-                    values:
-                      {{- range $values.nodeGroups }}
-                      - {{ .labelValue | quote }}
-                      {{- end }}
-                    {{- end }}
+      {{- with include "rdma.groupAffinity" (dict "root" $ "group" .) }}
+      affinity: {{- . | nindent 8 }}
       {{- end }}
       initContainers:
         - name: install-cni

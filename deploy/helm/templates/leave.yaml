@@ -25,6 +25,9 @@ spec:
         app.kubernetes.io/component: leave
     spec:
       {{- include "rdma.nodePod" . | nindent 6 }}
+      {{- with .Values.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
       containers:
         - name: leave
           {{- include "rdma.installer" . | nindent 10 }}
@@ -55,6 +58,9 @@ spec:
     spec:
       restartPolicy: Never
       {{- include "rdma.nodePod" . | nindent 6 }}
+      {{- with .Values.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
       containers:
         - name: wait
           {{- include "rdma.installer" . | nindent 10 }}

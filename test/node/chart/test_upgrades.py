@@ -146,3 +146,11 @@ def test_a_release_that_joins_the_network_list_needs_no_cidr_and_has_its_hooks(r
     release.deploy(cni={"join": True})
     assert release.ipam_types() == {"rdma-cni"}
     assert "--leave" in release.server.helm("get", "hooks", "rdma-device-plugin")
+
+
+def test_a_new_full_name_moves_no_rail_and_keeps_the_ipam(release):
+    release.deploy(pools=rails(1, 2, 3))
+    release.deploy(pools=rails(2, 3), fullnameOverride="fabric")
+    release.deploy(pools=rails(2, 3))
+    assert release.subnets() == {2: 209, 3: 210}
+    assert {each["ipam"]["type"] for each in release.networks()[0]["rails"]} == {"rdma-cni"}

@@ -1,4 +1,6 @@
 {{- $sample := include "rdma.sample" . | fromJson }}
+{{- /* Before 4.1, "helm test --logs" needs the pod to stay after the test. */}}
+{{- $podStays := semverCompare "<4.1.0-0" .Capabilities.HelmVersion.Version }}
 {{- if not $sample.namespace }}
 apiVersion: v1
 kind: Pod
@@ -10,9 +12,7 @@ metadata:
     app.kubernetes.io/component: check
   annotations:
     helm.sh/hook: test
-    {{- /* "helm uninstall" leaves hooks. Before 4.1, "helm test --logs" needs the pod to stay. */}}
-    helm.sh/hook-delete-policy: before-hook-creation
-    {{- if semverCompare ">=4.1.0-0" .Capabilities.HelmVersion.Version }},hook-succeeded,hook-failed{{ end }}
+    helm.sh/hook-delete-policy: before-hook-creation{{ if not $podStays }},hook-succeeded,hook-failed{{ end }}
     {{- with $sample.network }}
     k8s.v1.cni.cncf.io/networks: {{ . }}
     {{- end }}
@@ -42,4 +42,22 @@ spec:
         capabilities:
           drop: [ALL]
           add: [IPC_LOCK]
+{{- if and $podStays (include "rdma.uninstallHooks" .) }}
+---
+{{- /* "helm uninstall" leaves a test's pod, but a hook replaces whatever has its own name. */}}
+apiVersion: v1
+kind: Pod
+metadata:
+  name: {{ include "rdma.name" . }}-check
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "rdma.labels" . | nindent 4 }}
+  annotations:
+    helm.sh/hook: post-delete
+    helm.sh/hook-weight: "3"
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
+spec:
+  automountServiceAccountToken: false
+  {{- include "rdma.hookPod" . | nindent 2 }}
+      command: [/usr/bin/rdma-device-plugin, --version]
+{{- end }}
 {{- end }}
