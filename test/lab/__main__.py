@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lab import demo, machine, network, node, peers, session
 from lab.process import LabError, progress, wait_for
-from lab.product import DEFAULT_VF_COUNTS, Attach, Product
+from lab.product import DEFAULT_VF_COUNTS, USUAL, Attach, Product
 
 
 def _choice(words: list[str], *choices: str) -> str:
@@ -21,7 +21,7 @@ def _choice(words: list[str], *choices: str) -> str:
 
 
 def _require_multus() -> None:
-    if reason := peers.missing("multus"):
+    if reason := peers.missing_multus():
         raise LabError(reason)
 
 
@@ -68,7 +68,7 @@ def beside(words: list[str]) -> int:
 
 def install(words: list[str]) -> int:
     """[joined|multus]: install the image as last built, and the chart with its default pools"""
-    attach = Attach(_choice(words or ["joined"], *(each.value for each in Attach)))
+    attach = Attach(_choice(words or [USUAL.value], *(each.value for each in Attach)))
     if attach is Attach.MULTUS:
         _require_multus()
     with session.joined() as cluster:

@@ -6,7 +6,7 @@ import pytest
 
 from lab import gpus, machine, network, node, peers, pods, session
 from lab.cluster import Cluster
-from lab.product import DEFAULT_VF_COUNTS, Attach, Product
+from lab.product import DEFAULT_VF_COUNTS, NAMESPACE, USUAL, Attach, Product
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -30,7 +30,7 @@ def product(installation: Product) -> Iterator[Product]:
     """The product as the last test left it: begin with install(). Pods are deleted afterwards."""
     pods.delete_all(installation.cluster)
     yield installation
-    logs = "tail -q -n 40 /var/log/pods/kube-system_*/*/*.log"
+    logs = f"tail -q -n 40 /var/log/pods/{NAMESPACE}_*/*/*.log"
     print(*installation.on_every_node(lambda: node.attempt(logs).stdout), sep="\n")
     pods.delete_all(installation.cluster)
 
@@ -67,9 +67,11 @@ def addressed_pfs(cluster: Cluster) -> Iterator[None]:
     change("delete")
 
 
-@pytest.fixture(scope="session", params=[attach.value for attach in Attach])
+@pytest.fixture(
+    scope="session", params=[each.value for each in Attach if each in (USUAL, Attach.MULTUS)]
+)
 def attach(request: pytest.FixtureRequest) -> Attach:
     """Runs a test without Multus and with it. pytest groups the tests, so there is one switch."""
-    if Attach(request.param) is Attach.MULTUS and (reason := peers.missing("multus")):
+    if Attach(request.param) is Attach.MULTUS and (reason := peers.missing_multus()):
         pytest.skip(reason)
     return Attach(request.param)

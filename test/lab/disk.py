@@ -3,10 +3,11 @@
 import shutil
 from pathlib import Path
 
-from lab import cache
+from lab import cache, peers
+from lab.platform import CURRENT
 from lab.process import program, run
 
-OVERLAY = Path(__file__).with_name("guest")
+OVERLAYS = [Path(__file__).with_name("guests") / name for name in ("common", CURRENT.runtime)]
 
 _EARLY_INIT = """#!/bin/busybox sh
 set -e
@@ -20,28 +21,30 @@ exec busybox switch_root /root /usr/bin/busybox init
 
 def disk(system: Path, kernel: Path) -> Path:
     """A folder with root.img and initramfs."""
-    kubelet = program("kubelet")
-    overlay = sorted(path for path in OVERLAY.rglob("*") if path.is_file())
+    programs = {f"{folder}/{name}": peers.path(name) for name, folder in CURRENT.peers}
+    programs["usr/local/bin/kubelet"] = program("kubelet")
+    overlay = sorted(path for each in OVERLAYS for path in each.rglob("*") if path.is_file())
 
     def build(folder: Path) -> None:
-        _build_root(folder, system, kernel, kubelet)
+        _build_root(folder, system, kernel, programs)
         _build_initramfs(folder, system, kernel)
 
-    return cache.artefact(
-        "disk", build, str(system), str(kernel), kubelet, Path(__file__), *overlay
-    )
+    recipe = (str(system), str(kernel), *programs.values(), Path(__file__), *overlay)
+    return cache.artefact(f"disk-{CURRENT.runtime}", build, *recipe)
 
 
-def _build_root(folder: Path, system: Path, kernel: Path, kubelet: Path) -> None:
+def _build_root(folder: Path, system: Path, kernel: Path, programs: dict[str, Path]) -> None:
     root = folder / "root"
     run("cp", "--archive", "--link", system, root)
     # The files are links into the cached system: replace them, and never write to one.
     copy = ("cp", "--recursive", "--remove-destination")
-    run(*copy, f"{OVERLAY}/.", root)
+    run(*copy, *(f"{overlay}/." for overlay in OVERLAYS), root)
     run(*copy, kernel / "modules", root / "usr/lib")
-    run(*copy, kubelet, root / "usr/local/bin/kubelet")
-    (root / "opt/cni").mkdir()
-    run("cp", "--archive", "--link", root / "usr/lib/cni", root / "opt/cni/bin")
+    for name in (CURRENT.cni_bin, CURRENT.cni_config, "/etc/kubernetes/manifests"):
+        (root / name[1:]).mkdir(parents=True, exist_ok=True)
+    run("cp", "--archive", "--link", f"{root}/usr/lib/cni/.", root / CURRENT.cni_bin[1:])
+    for name, source in programs.items():
+        run(*copy, source, root / name)
     for name, text in {
         "hosts": "127.0.0.1 localhost\n",
         "resolv.conf": "",

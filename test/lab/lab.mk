@@ -3,7 +3,7 @@
 LAB = RDMA_BUILD=$(abspath $(BUILD)) test/lab/run
 LAB_TESTS ?= test/lab
 
-.PHONY: lab-ready demo lab-up test-lab test-lab-long
+.PHONY: lab-ready demo lab-up test-lab test-lab-long test-lab-crio
 lab-ready: deps-lab
 	@$(MAKE) --no-print-directory image
 
@@ -18,3 +18,8 @@ test-lab: lab-ready ## Run the lab tests
 
 test-lab-long: lab-ready ## Run the lab tests that are too long for CI
 	$(LAB) test -m long $(LAB_TESTS)
+
+CRIO_TESTS ?= $(addprefix test/lab/test_,openshift.py basics.py tenants.py faults.py gpu.py dra.py)
+
+test-lab-crio: lab-ready ## Run lab tests on CRI-O, with the OpenShift preset
+	RDMA_LAB_RUNTIME=crio $(LAB) test $(CRIO_TESTS)

@@ -17,11 +17,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from lab import machine, network
+from lab import machine, network, platform
 from lab.process import PATIENCE, LabError, Result, T, output_of, side_by_side, wait_for
 
-CNI_BIN = "/opt/cni/bin"
-CNI_CONFIG = "/etc/cni/net.d"
+CNI_BIN = platform.CURRENT.cni_bin
+CNI_CONFIG = platform.CURRENT.cni_config
 CLUSTER_NETWORK = f"{CNI_CONFIG}/10-cluster.conflist"
 RDMA_MODULES = "rdma_rxe rdma_ucm ib_umad ib_uverbs"
 
@@ -99,7 +99,7 @@ def files(*folders: str) -> list[str]:
 
 
 def import_image(archive: Path) -> None:
-    run("ctr -n k8s.io images import -", archive.read_bytes())
+    run(platform.CURRENT.import_image, archive.read_bytes())
 
 
 def update_image(archive: Path) -> str:
@@ -115,11 +115,12 @@ def update_image(archive: Path) -> str:
 def wait_for_boot() -> None:
     wait_for("the node to boot", lambda: attempt("true").returncode == 0)
     wait_for_rdma_devices()
-    wait_for_containerd()
+    wait_for_runtime()
 
 
-def wait_for_containerd() -> None:
-    wait_for("containerd", lambda: attempt("ctr version").returncode == 0, interval=1)
+def wait_for_runtime() -> None:
+    probe = platform.CURRENT.probe
+    wait_for("the runtime", lambda: attempt(probe).returncode == 0, interval=1)
 
 
 def reboot() -> None:
@@ -131,7 +132,7 @@ def reboot() -> None:
 
 @contextlib.contextmanager
 def stopped(service: str) -> Iterator[None]:
-    """Kills the kubelet or containerd, and keeps it down for the length of the block."""
+    """Kills the "kubelet" or the "runtime", and keeps it down for the length of the block."""
     run(f": >/run/lab/hold-{service}; read pid </run/lab/{service}.pid; kill -KILL $pid")
     try:
         yield

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from lab import node
+from lab import node, platform
 from lab.cluster import Cluster, Object
+from lab.process import LabError
 
 _MULTUS_CONFIG = f"{node.CNI_CONFIG}/00-multus.conf"
 _GROUP = "k8s.cni.cncf.io"
@@ -15,25 +16,36 @@ _DEFINITION = f"network-attachment-definitions.{_GROUP}"
 _RESOURCE_KEY = "k8s.v1.cni.cncf.io/resourceName"
 
 
-def _path(name: str) -> Path | None:
+def _is_there(name: str) -> bool:
     folder = os.environ.get("RDMA_PEERS")
-    return Path(folder, name) if folder and Path(folder, name).is_file() else None
+    return bool(folder and Path(folder, name).is_file())
 
 
 def missing(*names: str) -> str:
     """Why those peers cannot be run, or "" if they can."""
-    absent = [name for name in names if not _path(name)]
+    absent = [name for name in names if not _is_there(name)]
     return f"RDMA_PEERS does not name a folder with {', '.join(absent)}" if absent else ""
+
+
+def missing_multus() -> str:
+    return "" if platform.IS_CRIO else missing("multus")
 
 
 def needed(*names: str) -> pytest.MarkDecorator:
     return pytest.mark.skipif(bool(missing(*names)), reason=missing(*names))
 
 
+needs_multus = pytest.mark.skipif(bool(missing_multus()), reason=missing_multus())
+
+
+def path(name: str) -> Path:
+    if reason := missing(name):
+        raise LabError(reason)
+    return Path(os.environ["RDMA_PEERS"], name)
+
+
 def copy_to_node(name: str, folder: str) -> None:
-    path = _path(name)
-    assert path, missing(name)
-    node.write(f"{folder}/{name}", path, 0o755)
+    node.write(f"{folder}/{name}", path(name), 0o755)
 
 
 def define_networks(cluster: Cluster) -> None:
@@ -68,6 +80,8 @@ def network(name: str, resource: str, config: Object) -> Object:
 
 def enable_multus() -> None:
     """Puts Multus, in thin mode, in front of the cluster's own network."""
+    if platform.IS_CRIO:
+        return  # its nodes always run thick Multus
     if node.attempt(f"[ -e {node.CNI_BIN}/multus ]").returncode:
         copy_to_node("multus", node.CNI_BIN)
     config = {
@@ -82,4 +96,6 @@ def enable_multus() -> None:
 
 
 def disable_multus() -> None:
+    if platform.IS_CRIO:
+        raise LabError("on CRI-O the lab has no network but through Multus, as on OpenShift")
     node.run(f"rm -f {_MULTUS_CONFIG}")

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lab import infiniband, node, workload
+from lab import infiniband, node, platform, workload
 from lab.cluster import Cluster, Object
 from lab.process import LabError, Result, output_of, wait_for
 
 LABEL = "lab-workload"
 
-_RUNTIME_STATE = "/run/containerd/runc/k8s.io"
+_RUNTIME_STATE = platform.CURRENT.containers
 _PODS = "namespaces/default/pods"
 _HARMLESS_WARNINGS = (
     "FailedScheduling",
@@ -46,6 +46,18 @@ def manifest(name: str, resources: dict[str, int], networks: Sequence[str] = ())
     }
 
 
+def restricted(manifest: Object) -> Object:
+    """Makes the pod one that the restricted Pod Security Standard admits."""
+    manifest["spec"]["containers"][0]["securityContext"] = {
+        "runAsUser": 1000,
+        "runAsNonRoot": True,
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    return manifest
+
+
 @dataclass(frozen=True)
 class Interface:
     """A pod's interface on a rail, as the kernel reports it."""
@@ -74,7 +86,7 @@ class Pod:
     def command(self, script: str) -> str:
         """A command for the node that runs the script in the container.
 
-        Unlike kubectl exec, it is quick, and works while the kubelet or containerd is down.
+        Unlike kubectl exec, it is quick, and works while the kubelet or the runtime is down.
         """
         return f"crun --root {_RUNTIME_STATE} exec {self.container_id} sh -ec {shlex.quote(script)}"
 

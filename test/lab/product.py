@@ -8,14 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lab import dra, machine, node, peers, pods, session
+from lab import dra, machine, node, peers, platform, pods, session
 from lab.cluster import Cluster, Object
 from lab.pods import Pod
 from lab.process import LabError, T, wait_for
 
 CHART = session.PROJECT / "deploy/helm"
 RELEASE = "rdma-device-plugin"
-NAMESPACE = "kube-system"
+NAMESPACE = platform.CURRENT.namespace
 NODE_NETWORK = "192.0.2.0/24"
 STATE = "/var/lib/rdma-device-plugin"
 CNI_STATE = "/var/lib/cni/rdma-cni"
@@ -51,6 +51,10 @@ class Attach(enum.Enum):
 
     JOINED = "joined"
     MULTUS = "multus"
+
+
+# For tests that are about something else. OpenShift's network list cannot be joined.
+USUAL = Attach.MULTUS if platform.IS_CRIO else Attach.JOINED
 
 
 @dataclass(frozen=True)
@@ -116,7 +120,7 @@ class Product:
     def on_every_node(self, work: Callable[[], T]) -> list[T]:
         return node.on_each(self.cluster.nodes(), work)
 
-    def install(self, *pools: Pool, attach: Attach = Attach.JOINED, **values: object) -> None:
+    def install(self, *pools: Pool, attach: Attach = USUAL, **values: object) -> None:
         """Installs or upgrades the chart with these pools, and waits until they are offered."""
         self.deploy(attach, {"pools": [pool.values(attach) for pool in pools], **values})
         self._networks = {pool.resource: pool.network for pool in pools if attach is Attach.MULTUS}
@@ -129,9 +133,9 @@ class Product:
         devices = {pool.resource: pool.amount for pool in pools if pool.is_dra and pool.amount}
         wait_for(f"slices with {devices}", lambda: dra.offered(self.cluster) == devices)
 
-    def install_defaults(self, attach: Attach = Attach.JOINED, shared: str = SHARED) -> None:
+    def install_defaults(self, attach: Attach = USUAL, shared: str = SHARED) -> None:
         """Installs the chart with its own pools and networks. The nodes must offer `shared`."""
-        self.deploy(attach, {})
+        self.deploy(attach, {"resourcePrefix": VF.partition("/")[0]})
         networks = {VF: "sriovib-network", SHARED: "roce-network", SHARED_IB: "ipoib-network"}
         self._networks = networks if attach is Attach.MULTUS else {}
         self.on_every_node(
@@ -159,8 +163,10 @@ class Product:
             peers.define_networks(self.cluster)
         else:
             self.on_every_node(peers.disable_multus)
-        chart = str(self.release.chart)
-        self.helm("upgrade", "--install", RELEASE, chart, "-f", "-", stdin=json.dumps(values))
+        chart, preset = self.release.chart, platform.CURRENT.preset
+        files = [f"--values={chart}/examples/{preset}"] if preset else []
+        command = ("upgrade", "--install", "--create-namespace", RELEASE, str(chart), *files)
+        self.helm(*command, "--values=-", stdin=json.dumps(values))
         self.wait_for_daemon()
         self.on_every_node(self._wait_for_config)
         if attach is Attach.MULTUS:

@@ -8,7 +8,19 @@ import signal
 from collections.abc import Iterator
 from pathlib import Path
 
-from lab import controlplane, disk, kernel, machine, mpi_image, network, node, system, workload
+from lab import (
+    controlplane,
+    disk,
+    kernel,
+    machine,
+    mpi_image,
+    network,
+    node,
+    peers,
+    platform,
+    system,
+    workload,
+)
 from lab.cluster import Cluster
 from lab.process import LabError, progress, side_by_side
 
@@ -44,6 +56,7 @@ def _owned() -> Iterator[None]:
         fcntl.flock(file, fcntl.LOCK_EX)
         shutil.rmtree(FOLDER, ignore_errors=True)
         FOLDER.mkdir()
+        (FOLDER / "runtime").write_text(platform.CURRENT.runtime)
         yield
 
 
@@ -62,7 +75,7 @@ def _save_logs(number: int) -> None:
     with node.on(number), contextlib.suppress(OSError, LabError):
         for name, command in {
             "kubelet": "cat /var/log/kubelet.log",
-            "containerd": "cat /var/log/containerd.log",
+            "runtime": "cat /var/log/runtime.log",
             "pods": "tail -v -n 500 /var/log/pods/*/*/*.log",
         }.items():
             (_node_folder() / f"{name}.log").write_text(node.attempt(command, timeout=10).stdout)
@@ -74,9 +87,12 @@ def _machine() -> contextlib.AbstractContextManager[None]:
 
 
 def _join(cluster: Cluster) -> None:
+    node.import_image(FOLDER / "workload.tar")
+    # For static pods, which can have no service account.
+    node.write("/etc/kubernetes/account/token", cluster.token, 0o600)
+    node.write("/etc/kubernetes/account/ca.crt", FOLDER / "tls.crt")
     for name in ("tls.crt", "tls.key", "kubeconfig"):
         node.write(f"/etc/kubernetes/{name}", FOLDER / name, 0o600)
-    node.import_image(FOLDER / "workload.tar")
     cluster.wait_for_node()
     progress(f"{node.name()} is ready")
 
@@ -86,9 +102,11 @@ def started() -> Iterator[Cluster]:
     """Builds what is not cached, boots the lab, and removes all of it at the end of the block."""
     if os.geteuid() != 0:
         raise LabError("the lab needs root: go through make, which uses sudo")
+    if reason := peers.missing(*dict(platform.CURRENT.peers)):
+        raise LabError(reason)
     clean_up_on_signals()
     kernel_folder, root = side_by_side(lambda build: build(), (kernel.kernel, system.system))
-    disk_folder = disk.disk(root, kernel_folder)
+    disk_folder = disk.disk(system.for_nodes(), kernel_folder)
     image = workload.archive(root)
     mpi_image.archive()  # its packages cannot be fetched from inside the lab's namespace
 
@@ -136,6 +154,8 @@ def joined() -> Iterator[Cluster]:
     pid = owner()
     if not pid:
         raise LabError("no lab is running: start one with `make lab-up`")
+    if (runtime := (FOLDER / "runtime").read_text()) != platform.CURRENT.runtime:
+        raise LabError(f"the running lab has {runtime}: set {platform.VARIABLE}={runtime}")
     with network.joined(pid):
         yield Cluster(FOLDER / "kubeconfig")
 

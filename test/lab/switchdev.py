@@ -58,7 +58,7 @@ def kill_cni_once_it_has_a_port() -> None:
     """Ends the runtime's call of rdma-cni as soon as a representor is in the database."""
     node.run("""
         until ovs-vsctl --bare --columns=name list port | grep -q 'f0r[0-9]'; do sleep 0.1; done
-        read runtime </run/lab/containerd.pid
+        read runtime </run/lab/runtime.pid
         for child in $(cat /proc/$runtime/task/*/children); do
             ! grep -q '^rdma-cni' /proc/$child/comm || { kill -KILL $child; exit 0; }
         done

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lab import cache, debian
+from lab import cache, debian, platform
 
 PACKAGES = """
     busybox-static mount kmod iproute2 iputils-ping strace
@@ -15,8 +15,17 @@ PACKAGES = """
 
 def system() -> Path:
     """The system's root. Its etcd is for the control plane, which runs outside the guest."""
-    return cache.artefact("system", _build, *PACKAGES, Path(debian.__file__)) / "root"
+    return _built("system", PACKAGES)
 
 
-def _build(folder: Path) -> None:
-    debian.bootstrap(folder / "root", PACKAGES)
+def for_nodes() -> Path:
+    """The system with what the platform adds. The images are made from the plain one."""
+    extra = platform.CURRENT.packages
+    return _built(f"system-{platform.CURRENT.runtime}", [*PACKAGES, *extra]) if extra else system()
+
+
+def _built(name: str, packages: list[str]) -> Path:
+    def build(folder: Path) -> None:
+        debian.bootstrap(folder / "root", packages)
+
+    return cache.artefact(name, build, *packages, Path(debian.__file__)) / "root"

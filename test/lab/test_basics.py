@@ -7,7 +7,7 @@ import pytest
 
 from lab import leaks, node, pods, traffic
 from lab.process import wait_for
-from lab.product import RELEASE, SHARED, VF, VFS_PER_RAIL, Attach, Pool, Product
+from lab.product import NAMESPACE, RELEASE, SHARED, VF, VFS_PER_RAIL, Attach, Pool, Product
 
 
 # The default pool gives two pods VFs of different rails.
@@ -38,7 +38,7 @@ def test_two_pods_exchange_traffic_over_macvlans(product: Product, attach: Attac
 def test_helm_test_passes(product: Product, attach: Attach) -> None:
     product.install_defaults(attach)
     assert "PASSED" in product.helm("test", "--logs", RELEASE)
-    check = f"namespaces/kube-system/pods/{RELEASE}-check"
+    check = f"namespaces/{NAMESPACE}/pods/{RELEASE}-check"
     wait_for("the test's pod to go", lambda: not product.cluster.get(check))
 
 
@@ -109,7 +109,7 @@ def test_a_setting_that_the_nic_refuses_is_named_and_leaves_nothing(product: Pro
     product.install(rail_1_pool(vlan=100, trust="on", link_state="enable"))
     before = leaks.snapshot()
     product.cluster.apply(product.manifest("refused", {VF: 1}))
-    assert "link" in pods.failure(product.cluster, "refused").partition('type="rdma-cni"')[2]
+    assert "the PF refuses to set link" in pods.failure(product.cluster, "refused")
     pods.delete(product.cluster, "refused")
     leaks.assert_restored(before)
 

@@ -19,6 +19,7 @@ from lab.product import (
     GPU,
     RAIL_POLICY,
     STATE,
+    USUAL,
     VF,
     VFS_PER_RAIL,
     Attach,
@@ -39,6 +40,8 @@ BUNDLES = bundle(1, 2).through_dra()
 BESIDE = Pool(
     "example.com/beside", VFS_PER_RAIL, {"mode": "sriov", "rails": ["3"], "subnet": "10.230.0.0/16"}
 )
+
+needs_joining = pytest.mark.skipif(USUAL is Attach.MULTUS, reason="needs a node without Multus")
 
 
 def on_rail(product: Product, name: str, rail: int, **parameters: object) -> Object:
@@ -104,6 +107,7 @@ def test_a_selected_vf_and_shares_pass_traffic_beside_a_device_plugin_pool(
 
 
 @pytest.mark.long
+@needs_joining
 def test_what_a_tenant_writes_in_a_claim(product: Product) -> None:
     cluster = product.cluster
     product.install(VFS, SHARES, BESIDE)
@@ -125,7 +129,7 @@ def test_what_a_tenant_writes_in_a_claim(product: Product) -> None:
 
 
 @pytest.mark.long
-@peers.needed("multus")
+@peers.needs_multus
 def test_a_pod_that_does_not_name_its_network_never_starts(product: Product) -> None:
     product.install(VFS, SHARES, BESIDE, attach=Attach.MULTUS)
     with leaks.checked(product):
@@ -156,14 +160,14 @@ def test_a_pool_changes_its_api_under_running_pods(product: Product) -> None:
         product.install(BESIDE)
         (old,) = product.start({BESIDE.resource: 1}, "old")
         free = Pool(BESIDE.resource, VFS_PER_RAIL - 1, BESIDE.keys).through_dra()
-        product.deploy(Attach.JOINED, {"pools": [free.values(Attach.JOINED)]})
+        product.deploy(USUAL, {"pools": [free.values(USUAL)]})
         wait_for("the free VFs", lambda: dra.offered(cluster) == {free.resource: free.amount})
         (new,) = product.start({BESIDE.resource: free.amount}, "new")
         assert len({each.function for pod in (old, new) for each in pod.interfaces()}) == 4
         pods.delete(cluster, "old")
         product.wait_for_offer(BESIDE.through_dra())
 
-        product.deploy(Attach.JOINED, {"pools": [BESIDE.values(Attach.JOINED)]})
+        product.deploy(USUAL, {"pools": [BESIDE.values(USUAL)]})
         cluster.wait_for_allocatable({BESIDE.resource: 1})
         (last,) = product.start({BESIDE.resource: 1}, "last")
         assert len({each.function for pod in (new, last) for each in pod.interfaces()}) == 4
@@ -224,6 +228,7 @@ def test_a_device_plugin_pool_is_aligned_with_claimed_gpus(product: Product) -> 
 
 
 @pytest.mark.long
+@needs_joining
 def test_the_preset_aligns_its_claims_with_a_device_plugins_gpus(product: Product) -> None:
     cluster = product.cluster
     product.deploy(Attach.JOINED, yaml.safe_load((CHART / "examples/dra.yaml").read_text()))

@@ -54,7 +54,7 @@ def test_the_rdma_modules_unload_and_reload_under_the_daemon(product: Product) -
     assert product.daemon_status()["containerID"] == daemon
 
 
-def test_killing_the_daemon_the_kubelet_or_containerd_interrupts_no_traffic(
+def test_killing_the_daemon_the_kubelet_or_the_runtime_interrupts_no_traffic(
     product: Product,
 ) -> None:
     before = leaks.snapshot()
@@ -66,7 +66,7 @@ def test_killing_the_daemon_the_kubelet_or_containerd_interrupts_no_traffic(
     node.run(f"kill -KILL {daemon.pid}")
     traffic.check(streams)
     wait_for("a new daemon", lambda: product.daemon_status()["restartCount"] and product.is_ready())
-    for service in ("kubelet", "containerd"):
+    for service in ("kubelet", "runtime"):
         with node.stopped(service):
             traffic.check(streams)
         wait_for("the daemon to be ready", product.is_ready)
@@ -84,7 +84,8 @@ def test_killing_the_daemon_the_kubelet_or_containerd_interrupts_no_traffic(
 
 def deployment(pod: Object, replicas: int) -> Object:
     labels = pod["metadata"]["labels"]
-    template = {"metadata": {"labels": labels}, "spec": pod["spec"]}
+    metadata = {"labels": labels, "annotations": pod["metadata"]["annotations"]}
+    template = {"metadata": metadata, "spec": pod["spec"]}
     return {
         "apiVersion": "apps/v1",
         "kind": "Deployment",
@@ -95,14 +96,14 @@ def deployment(pod: Object, replicas: int) -> Object:
 
 def wait_for_pair(product: Product, other_than: list[pods.Pod]) -> list[pods.Pod]:
     """The Deployment's two running pods, once neither is one of those containers."""
-    old = {f"containerd://{pod.container_id}" for pod in other_than}
+    old = {pod.container_id for pod in other_than}
 
     def probe() -> list[pods.Pod] | None:
         fresh = [
             pods.of_container(pod, status)
             for pod in pods.listed(product.cluster)
             for status in pod["status"].get("containerStatuses", [])
-            if "running" in status["state"] and status["containerID"] not in old
+            if "running" in status["state"] and status["containerID"].partition("://")[2] not in old
         ]
         return fresh if len(fresh) == 2 else None
 

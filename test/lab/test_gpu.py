@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from lab import leaks, machine, node, pods
+from lab import leaks, machine, node, platform, pods
 from lab.gpus import ALIGNED, assert_aligned, rails_of_gpus
 from lab.product import GPU, VF, Attach, Product
 
@@ -39,9 +39,9 @@ def test_pods_in_a_row_get_the_vfs_on_their_gpus_switches(
 @contextlib.contextmanager
 def cdi_turned_off() -> Iterator[None]:
     def switch(old: str, new: str) -> None:
-        with node.stopped("containerd"):
+        with node.stopped("runtime"):
             node.run(f"sed -i '/enable_cdi/s/{old}/{new}/' /etc/containerd/config.toml")
-        node.wait_for_containerd()
+        node.wait_for_runtime()
 
     switch("true", "false")
     try:
@@ -51,6 +51,7 @@ def cdi_turned_off() -> Iterator[None]:
 
 
 @pytest.mark.long
+@pytest.mark.skipif(platform.IS_CRIO, reason="CRI-O always has CDI on")
 def test_a_runtime_without_cdi_fails_the_start_and_says_why(product: Product) -> None:
     product.install(ALIGNED)
     with cdi_turned_off():

@@ -24,7 +24,7 @@ from lab.product import (
 
 pytestmark = [
     pytest.mark.long,
-    peers.needed("multus"),
+    peers.needs_multus,
 ]
 
 ALL_VFS = sum(DEFAULT_VF_COUNTS)

@@ -94,7 +94,7 @@ def run_example(cluster: Cluster, name: str) -> None:
         cluster.kubectl("delete", "-f", example)
 
 
-@peers.needed("multus")
+@peers.needs_multus
 def test_the_readmes_install_needs_neither_whereabouts_nor_a_cidr(product: Product) -> None:
     product.uninstall()
     product.deploy(Attach.MULTUS, {"ipam": {}})
@@ -126,7 +126,7 @@ def test_the_plain_manifests_install_the_cni_and_serve_devices(product: Product)
     assert "Ethernet" in pod.run(f"ibv_devinfo -d {device['rdmaDevice']}")
 
 
-@peers.needed("multus")
+@peers.needs_multus
 @pytest.mark.usefixtures("plain_manifests")
 def test_the_example_pods_pass_on_the_plain_manifests_networks(product: Product) -> None:
     cluster = product.cluster

@@ -103,7 +103,7 @@ def gateway(number: int, nic: int) -> ipaddress.IPv4Address:
 
 
 @pytest.mark.parametrize(
-    "way", [pytest.param(Attach.MULTUS, marks=peers.needed("multus")), Attach.JOINED]
+    "way", [pytest.param(Attach.MULTUS, marks=peers.needs_multus), Attach.JOINED]
 )
 def test_the_preset_brings_legacy_nodes_to_traffic_on_four_routed_planes(
     product: Product, way: Attach

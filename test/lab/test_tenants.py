@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import pytest
 
-from lab import leaks, node, pods
-from lab.cluster import Cluster, Object
+from lab import leaks, node, platform, pods
+from lab.cluster import Cluster
 from lab.process import wait_for
-from lab.product import SLOTS, VF, VFS_PER_RAIL, Attach, Pool, Product
+from lab.product import SLOTS, USUAL, VF, VFS_PER_RAIL, Attach, Pool, Product
 
-# What containerd inherits from the kernel, and passes on to its containers.
+# What the runtime inherits from the kernel, and passes on to its containers.
 DEFAULT_LIMIT_KIB = "8192"
 
 OURS = Pool(
@@ -42,15 +42,9 @@ def restricted_namespace(cluster: Cluster) -> Iterator[None]:
     cluster.kubectl("label", "namespace", "default", f"{label}-")
 
 
-def restricted(manifest: Object) -> Object:
-    manifest["spec"]["containers"][0]["securityContext"] = {
-        "runAsUser": 1000,
-        "runAsNonRoot": True,
-        "allowPrivilegeEscalation": False,
-        "capabilities": {"drop": ["ALL"]},
-        "seccompProfile": {"type": "RuntimeDefault"},
-    }
-    return manifest
+def install(product: Product, attach: Attach = USUAL) -> None:
+    """Only a pool's own memlock counts, whatever the platform's preset says."""
+    product.install(OURS, THEIRS, UNRAISED, attach=attach, memlock=False)
 
 
 def limit_in_exec(cluster: Cluster, pod: str, container: str = "main") -> str:
@@ -68,11 +62,11 @@ def register_64_mib(cluster: Cluster, pod: str) -> list[str]:
 @pytest.mark.usefixtures("restricted_namespace")
 def test_only_a_restricted_holder_of_the_pool_can_register_64_mib(product: Product) -> None:
     cluster = product.cluster
-    product.install(OURS, THEIRS, UNRAISED)
-    holder = restricted(product.manifest("holder", {OURS.resource: 1}))
+    install(product)
+    holder = pods.restricted(product.manifest("holder", {OURS.resource: 1}))
     containers = holder["spec"]["containers"]
     containers.append(containers[0] | {"name": "sibling", "resources": {}})
-    other = restricted(product.manifest("other", {UNRAISED.resource: 1}))
+    other = pods.restricted(product.manifest("other", {UNRAISED.resource: 1}))
     running, _ = pods.start(cluster, holder, other)
 
     assert "unlimited" in node.run(f"grep 'locked memory' /proc/{running.pid}/limits")
@@ -85,11 +79,11 @@ def test_only_a_restricted_holder_of_the_pool_can_register_64_mib(product: Produ
 
 @pytest.mark.long
 def test_the_limit_is_raised_again_after_the_runtime_restarts(product: Product) -> None:
-    product.install(OURS, THEIRS, UNRAISED)
-    with node.stopped("containerd"):
-        wait_for("containerd to end", lambda: node.attempt("pidof containerd").returncode)
-    node.wait_for_containerd()
-    product.cluster.apply(restricted(product.manifest("holder", {OURS.resource: 1})))
+    install(product)
+    with node.stopped("runtime"):
+        wait_for("the runtime to end", lambda: node.attempt(platform.CURRENT.probe).returncode)
+    node.wait_for_runtime()
+    product.cluster.apply(pods.restricted(product.manifest("holder", {OURS.resource: 1})))
     pods.running(product.cluster, "holder", tolerant=True)
     assert limit_in_exec(product.cluster, "holder") == "unlimited"
 
@@ -97,10 +91,10 @@ def test_the_limit_is_raised_again_after_the_runtime_restarts(product: Product) 
 @pytest.mark.long
 def test_an_init_container_that_alone_holds_a_pool_is_treated_alike(product: Product) -> None:
     """PodResources does not list it, so the daemon must learn its pod in other ways."""
-    product.install(OURS, THEIRS, UNRAISED)
+    install(product)
     manifests = []
     for name, pool in (("ours", OURS), ("theirs", THEIRS)):
-        manifest = restricted(product.manifest(name, {pool.resource: 1}))
+        manifest = pods.restricted(product.manifest(name, {pool.resource: 1}))
         (main,) = manifest["spec"]["containers"]
         init = main | {"name": "init", "command": ["sh", "-c", "ulimit -l"]}
         manifest["spec"] |= {"initContainers": [init], "containers": [main | {"resources": {}}]}
@@ -114,7 +108,7 @@ def test_an_init_container_that_alone_holds_a_pool_is_treated_alike(product: Pro
 
 
 def test_a_pod_of_another_namespace_does_not_start(product: Product, attach: Attach) -> None:
-    product.install(OURS, THEIRS, UNRAISED, attach=attach)
+    install(product, attach)
     with leaks.checked(product):
         product.cluster.apply(product.manifest("intruder", {THEIRS.resource: 1}))
         assert THEIRS.resource in pods.failure(product.cluster, "intruder", '"namespaces"')

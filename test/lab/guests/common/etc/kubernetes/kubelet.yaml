@@ -7,7 +7,7 @@ authentication:
 authorization: {mode: AlwaysAllow}
 tlsCertFile: /etc/kubernetes/tls.crt
 tlsPrivateKeyFile: /etc/kubernetes/tls.key
-containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
+staticPodPath: /etc/kubernetes/manifests
 runtimeRequestTimeout: 5m
 nodeStatusUpdateFrequency: 2s
 # No housekeeping that the tests do not need: it all costs emulated instructions.
