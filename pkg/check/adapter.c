@@ -475,7 +475,8 @@ void adapters_check(const struct check_options *options, const struct trial_limi
 			->fix = INSTALL_VERBS;
 	else
 		exam.verbs = &out->verbs;
-	if (cm_load(&out->cm, &no_cm) == 0)
+	out->lacks_librdmacm = cm_load(&out->cm, &no_cm) < 0;
+	if (!out->lacks_librdmacm)
 		exam.cm = &out->cm;
 	if (own_addresses_read(&out->arena, &exam.addresses, &err) < 0)
 		findings_add(findings, FINDING_UNKNOWN, "address", "container", "%s", err.text);
@@ -494,12 +495,11 @@ void adapters_check(const struct check_options *options, const struct trial_limi
 		check_adapter(&exam, &out->items[i]);
 		needs_cm |= out->items[i].ip && !out->items[i].problem;
 	}
+	/* NCCL needs no librdmacm, so an image without it must pass --strict. */
 	if (needs_cm && !exam.cm)
-		findings_add(findings, FINDING_UNKNOWN, "librdmacm", "image",
-			     "rdma_cm is not checked: the image has no usable librdmacm: %s",
-			     no_cm.text)
-			->fix = "add librdmacm1 (Debian, Ubuntu) or librdmacm (RHEL, UBI) to the "
-				"image if the job connects through rdma_cm; NCCL does not";
+		findings_add(findings, FINDING_OK, "librdmacm", "image",
+			     "rdma_cm is left out, as the image has no usable librdmacm: %s",
+			     no_cm.text);
 }
 
 void drop_adapters(struct adapters *adapters)

@@ -25,6 +25,7 @@ struct adapters {
 	struct arena arena;
 	struct verbs verbs;
 	struct cm cm;
+	bool lacks_librdmacm;
 	struct adapter *items;
 	size_t count;
 };

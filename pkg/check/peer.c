@@ -105,7 +105,7 @@ static void test_cm(struct meeting *meeting, const struct adapter *adapter,
 	struct findings *findings = meeting->findings;
 	struct error err;
 
-	if (!adapter->cm)
+	if (!adapter->cm || meeting->session->there.lacks_librdmacm)
 		return; /* reported already */
 	if (!theirs->has_cm)
 		findings_add(findings, FINDING_UNKNOWN, "peer-cm", adapter->subject,
@@ -135,11 +135,9 @@ static void test_addresses(struct meeting *meeting, const struct adapter *adapte
 	char address[INET6_ADDRSTRLEN];
 	struct error err;
 
-	if (!adapter->ip || session->broken.code)
+	if (!adapter->ip || !session->there.tests_ip || session->broken.code)
 		return;
-	if (!session->there.tests_ip)
-		obstacle = "the other pod's rdma-check is of an earlier release";
-	else if (IN6_IS_ADDR_UNSPECIFIED(&theirs->ip))
+	if (IN6_IS_ADDR_UNSPECIFIED(&theirs->ip))
 		obstacle = "the other pod has no usable IP address on this rail";
 	else if (IN6_IS_ADDR_V4MAPPED(&theirs->ip) != IN6_IS_ADDR_V4MAPPED(&adapter->ip->address))
 		obstacle = "one pod has IPv4 on this rail, and the other only IPv6";
@@ -156,8 +154,12 @@ static void test_addresses(struct meeting *meeting, const struct adapter *adapte
 			     "TCP passes between %s and %s", adapter->ip->ifname, address);
 		test_cm(meeting, adapter, theirs, address);
 	} else if (!session->broken.code) {
-		findings_add(findings, FINDING_FAIL, "peer-ip", adapter->subject,
-			     "between %s and %s: %s", adapter->ip->ifname, address, err.text)
+		/* A network policy stops TCP but not RoCE, which is all that NCCL needs. */
+		bool filtered = theirs->roce && err.code != -EMSGSIZE;
+
+		findings_add(findings, filtered ? FINDING_WARN : FINDING_FAIL, "peer-ip",
+			     adapter->subject, "between %s and %s: %s", adapter->ip->ifname,
+			     address, err.text)
 			->fix = ip_fix(err.code, theirs->roce);
 	}
 }
@@ -266,10 +268,25 @@ static void compare_speeds(const struct meeting *meeting)
 	}
 }
 
+/* Neither is a fault of a pod or a rail, so neither may fail --strict. */
+static void note_what_is_left_out(struct meeting *meeting)
+{
+	const struct session *session = meeting->session;
+
+	if (!session->there.tests_ip)
+		findings_add(
+			meeting->findings, FINDING_OK, "peer", "other pod",
+			"IP and rdma_cm are left out, as its rdma-check is of an earlier release");
+	else if (session->there.lacks_librdmacm && !session->here.lacks_librdmacm)
+		findings_add(meeting->findings, FINDING_OK, "peer", "other pod",
+			     "rdma_cm is left out, as its image has no usable librdmacm");
+}
+
 static void test_rails(struct meeting *meeting)
 {
 	struct session *session = meeting->session;
 
+	note_what_is_left_out(meeting);
 	pairing_make(&session->here, &session->there, session->leading, &meeting->pairing);
 	pairing_judge(&meeting->pairing, meeting->findings);
 	for (size_t i = 0; i < meeting->pairing.count && !session->broken.code; i++)
@@ -286,7 +303,11 @@ void peer_check(const struct check_options *options, const struct trial_limits *
 		const struct adapters *adapters, struct findings *findings)
 {
 	scoped(session) struct session session = {
-		.channel = -1, .here = { .limits = *limits, .tests_ip = true, .tries_across = true }
+		.channel = -1,
+		.here = { .limits = *limits,
+			  .tests_ip = true,
+			  .tries_across = true,
+			  .lacks_librdmacm = adapters->lacks_librdmacm },
 	};
 	struct meeting meeting = { .session = &session, .findings = findings };
 	struct error err;

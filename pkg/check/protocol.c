@@ -49,6 +49,7 @@ void protocol_write_hello(const struct hello *hello, struct text *out)
 		hello->limits.timeout_ms, "testsIp", hello->tests_ip, "rails", offers));
 
 	json_put_flag(message, "triesAcross", hello->tries_across);
+	json_put_flag(message, "lacksLibrdmacm", hello->lacks_librdmacm);
 	for (size_t i = 0; i < hello->offer_count; i++)
 		json_array_append_new(offers, offer_json(&hello->offers[i]));
 	json_render(message, JSON_COMPACT, out);
@@ -187,6 +188,7 @@ int protocol_read_hello(const char *line, size_t len, struct hello *out, struct 
 		(int)read_number(&reader, message, "timeoutMs", CHECK_MIN_TIMEOUT_MS, CHECK_MAX_MS);
 	out->tests_ip = json_flag_at(message, "testsIp");
 	out->tries_across = json_flag_at(message, "triesAcross");
+	out->lacks_librdmacm = json_flag_at(message, "lacksLibrdmacm");
 	if (json_is_array(offers) && json_array_size(offers) <= PROTOCOL_MAX_RAILS)
 		out->offer_count = json_array_size(offers);
 	else

@@ -36,6 +36,7 @@ struct hello {
 	size_t offer_count;
 	bool tests_ip;     /* the first release has no steps for IP and rdma_cm */
 	bool tries_across; /* nor does it try rails that only one pod has */
+	bool lacks_librdmacm;
 };
 
 /* Every later message: how the sender's last step went. */

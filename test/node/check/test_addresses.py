@@ -100,9 +100,9 @@ def test_a_node_without_rdma_ucm(bench):
     assert "load rdma_ucm" in warning["fix"]
 
 
-def test_an_image_without_librdmacm_passes_with_one_unknown(bench):
+def test_an_image_without_librdmacm_passes_and_is_told_what_is_left_out(bench):
     report = bench.pod().check(cm="no-cm")
-    assert "librdmacm1" in report.one("librdmacm", "unknown")["fix"]
+    assert "rdma_cm is left out" in report.one("librdmacm", "ok")["message"]
     assert (report.status, report.all("rdma-cm")) == (0, [])
 
 
@@ -260,4 +260,5 @@ def test_a_peer_of_the_first_release_is_asked_for_no_new_steps(bench):
             list(pool.map(relay_as_first_release, (near, far), (far, near)))
     for report in map(Report, started):
         assert (report.status, len(report.all("peer-transfer", "ok"))) == (0, 2)
-        assert [c["status"] for c in report.all("peer-ip")] == ["unknown"] * 2
+        assert "earlier release" in report.one("peer", "ok")["message"]
+        assert report.all("peer-ip") == []
