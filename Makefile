@@ -16,13 +16,18 @@ endif
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+LINK_WARNINGS := -Wl,--fatal-warnings
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -D_FORTIFY_SOURCE=3
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -DRDMA_VERSION='"$(VERSION)"' -I. -isystem $(BUILD)/gen \
 	$(NETLINK_INCLUDES)
 NETLINK_INCLUDES = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags libnl-route-3.0))
 LINK_HARDENING := -Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack
+# Calls that would make a static program load shared libraries: see pkg/base/static_libc.h.
+STATIC_WRAPPED := getaddrinfo freeaddrinfo getnameinfo gethostbyname getprotobyname \
+	getprotobynumber getservbyname getservbyport_r dlopen
 # Debian 12's glibc has no static PIE for ppc64le.
-STATIC = $(if $(filter /%,$(shell $(CC) -print-file-name=rcrt1.o)),-static-pie,-static)
+STATIC = $(if $(filter /%,$(shell $(CC) -print-file-name=rcrt1.o)),-static-pie,-static) \
+	$(STATIC_WRAPPED:%=-Wl,--wrap=%) -Wl,--undefined=__wrap_getaddrinfo
 
 NETLINK_LIBS := -lnl-route-3 -lnl-3
 HTTPS_LIBS := -levent_extra -levent_openssl -lssl -lcrypto
@@ -69,7 +74,7 @@ program = $(call objects,release,$(wildcard cmd/$(1)/*.c)) $(BUILD)/release/libp
 define link
 	@mkdir -p $(@D)
 	@echo "LD $@"
-	@$(CC) $(LDFLAGS) $(LINK_HARDENING) -o $@ $^ $(1)
+	@$(CC) $(LINK_WARNINGS) $(LDFLAGS) $(LINK_HARDENING) -o $@ $^ $(1)
 endef
 
 $(BUILD)/bin/rdma-device-plugin: $(call program,rdma-device-plugin)

@@ -170,8 +170,8 @@ $(FUZZ_REPLAYS): fuzz-replay-%: $(BUILD)/fuzz/fuzz_%
 
 # make bench [BENCH_FLAGS=--help]. RDMA_PEERS names a folder with the peers' binaries.
 
-$(BUILD)/bench/floor: $(BUILD)/release/test/bench/floor.o
-	$(call link,-static-pie $(GRPC_STATIC))
+$(BUILD)/bench/floor: $(BUILD)/release/test/bench/floor.o $(BUILD)/release/libpkg.a
+	$(call link,$(STATIC) $(GRPC_STATIC))
 
 $(BUILD)/bench/read_json: $(BUILD)/release/test/bench/read_json.o $(BUILD)/release/libpkg.a
 	$(call link,$(STATIC) -ljansson)
