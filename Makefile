@@ -14,6 +14,11 @@ endif
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 
+# A step prints one line. `make V=1` also shows its commands.
+Q := $(if $(filter 1,$(V)),,@)
+# step(verb): starts the recipe of a file.
+step = @echo "$(1) $@" && mkdir -p $(@D)
+
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 LINK_WARNINGS := -Wl,--fatal-warnings
@@ -41,19 +46,26 @@ GENERATED := $(patsubst %.proto,$(BUILD)/gen/%.pb-c.c,$(notdir $(PROTOS)))
 PKG_SOURCES := $(sort $(shell find pkg -name '*.c'))
 PROGRAMS := $(patsubst cmd/%/main.c,$(BUILD)/bin/%,$(wildcard cmd/*/main.c))
 
+# Every object depends on this file, which is written only when VERSION differs from what it holds.
+BUILT_VERSION := $(BUILD)/version
+ifneq ($(file <$(BUILT_VERSION)),$(VERSION))
+.PHONY: $(BUILT_VERSION)
+endif
+$(BUILT_VERSION):
+	@mkdir -p $(@D) && echo $(VERSION) >$@
+
 # objects(flavour, sources): each flavour of compiler flags has a folder of its own.
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 
 # flavour(name, compiler and flags): rules for its objects and for its archive of pkg/.
 define flavour
-$(BUILD)/$(1)/%.o: %.c | $(GENERATED)
-	@mkdir -p $$(@D)
-	@echo "CC $$@"
-	@$(2) $$(LANGUAGE) $$(CPPFLAGS) $$(WARNINGS) -MMD -MP -c -o $$@ $$<
+$(BUILD)/$(1)/%.o: %.c $(BUILT_VERSION) | $(GENERATED)
+	$$(call step,CC)
+	$$(Q)$(2) $$(LANGUAGE) $$(CPPFLAGS) $$(WARNINGS) -MMD -MP -c -o $$@ $$<
 
 $(BUILD)/$(1)/libpkg.a: $(call objects,$(1),$(PKG_SOURCES) $(GENERATED))
-	@rm -f $$@
-	@$$(AR) qcs $$@ $$^
+	$$(call step,AR)
+	$$(Q)rm -f $$@ && $$(AR) qcs $$@ $$^
 
 -include $$(shell find $(BUILD)/$(1) -name '*.d' 2>/dev/null)
 endef
@@ -66,16 +78,18 @@ all: $(PROGRAMS) ## Build the three programs
 .SECONDARY: $(GENERATED)
 vpath %.proto $(sort $(dir $(PROTOS)))
 $(BUILD)/gen/%.pb-c.c: %.proto
-	@mkdir -p $(@D)
-	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+	$(call step,PROTOC)
+	$(Q)protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
 program = $(call objects,release,$(wildcard cmd/$(1)/*.c)) $(BUILD)/release/libpkg.a
 
-define link
-	@mkdir -p $(@D)
-	@echo "LD $@"
-	@$(CC) $(LINK_WARNINGS) $(LDFLAGS) $(LINK_HARDENING) -o $@ $^ $(1)
+# link_with(compiler and flags, libraries). Objects go before archives, whichever rule named them.
+define link_with
+$(call step,LD)
+$(Q)$(1) $(LINK_WARNINGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(2)
 endef
+
+link = $(call link_with,$(CC) $(LDFLAGS) $(LINK_HARDENING),$(1))
 
 $(BUILD)/bin/rdma-device-plugin: $(call program,rdma-device-plugin)
 	$(call link,$(STATIC) $(DAEMON_LIBS) $(GRPC_STATIC))

@@ -3,6 +3,7 @@
 # The node tier makes namespaces and mounts.
 PYTEST = $(AS_ROOT) RDMA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest
 
+AS_NEEDED := -Wl,--as-needed
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 $(eval $(call flavour,asan,$$(CC) -O0 -g $$(SANITIZERS)))
 
@@ -12,8 +13,7 @@ UNIT_PROGRAMS := $(UNIT_SOURCES:test/unit/%.c=$(BUILD)/unit/%)
 
 .SECONDARY: $(call objects,asan,$(UNIT_SOURCES) $(UNIT_SUPPORT))
 $(BUILD)/unit/%: $(call objects,asan,test/unit/%.c $(UNIT_SUPPORT)) $(BUILD)/asan/libpkg.a
-	@mkdir -p $(@D)
-	@$(CC) $(SANITIZERS) -o $@ $^ -Wl,--as-needed -lcmocka $(DAEMON_LIBS) -lm
+	$(call link_with,$(CC) $(SANITIZERS),$(AS_NEEDED) -lcmocka $(DAEMON_LIBS) -lm)
 
 .PHONY: test test-fast test-unit test-node test-slow
 test: deps ## Run the unit, fuzz seed, node and lab tests
@@ -46,8 +46,7 @@ ADAPTER_CALLS := netlink_send vf_get link_get link_get_by_index link_list link_i
 
 $(BUILD)/test/rdma-cni-modelled: $(call objects,asan,cmd/rdma-cni/main.c test/support/cni/adapter.c) \
 		$(BUILD)/asan/libpkg.a
-	@mkdir -p $(@D)
-	@$(CC) $(SANITIZERS) $(ADAPTER_CALLS:%=-Wl,--wrap=%) -o $@ $^ $(NETLINK_LIBS) -ljansson
+	$(call link_with,$(CC) $(SANITIZERS),$(ADAPTER_CALLS:%=-Wl,--wrap=%) $(NETLINK_LIBS) -ljansson)
 
 test-node test-slow: $(BUILD)/test/rdma-cni-modelled
 
@@ -105,8 +104,7 @@ $(BUILD)/$(1)/test/rdma-device-plugin-modelled: WRAP := $(DRIVER_CALLS:%=-Wl,--w
 $(BUILD)/$(1)/test/rdma-device-plugin-modelled: $(call objects,$(1),test/support/hosts/driver.c)
 $(BUILD)/$(1)/bin/rdma-device-plugin $(BUILD)/$(1)/test/rdma-device-plugin-modelled: \
 		$(call objects,$(1),$(DAEMON_SOURCES) $(3)) $(BUILD)/$(1)/libpkg.a
-	@mkdir -p $$(@D)
-	@$$(CC) $(2) $$(WRAP) -o $$@ $$(filter %.o,$$^) $$(filter %.a,$$^) $(DAEMON_LIBS) $(GRPC_SHARED)
+	$$(call link_with,$$(CC) $(2) $$(WRAP),$$(DAEMON_LIBS) $$(GRPC_SHARED))
 
 .PHONY: $(1)-programs
 $(1)-programs: all $(WALK_CNI) $(BUILD)/$(1)/bin/rdma-device-plugin \
@@ -117,7 +115,7 @@ $(1)-programs: all $(WALK_CNI) $(BUILD)/$(1)/bin/rdma-device-plugin \
 endef
 
 $(eval $(call sanitized,asan,$$(SANITIZERS)))
-$(eval $(call sanitized,tsan,$(TSAN_LINK),test/support/tsan.c))
+$(eval $(call sanitized,tsan,$$(TSAN_LINK),test/support/tsan.c))
 
 daemon_tests = $(AS_ROOT) RDMA_BUILD=$(abspath $(BUILD)/$(1)) $(PYTHON) -m pytest -n $(TEST_JOBS) \
 	-m 'not unsanitized' $(DAEMON_TESTS)
@@ -147,8 +145,7 @@ FUZZ_OPTIONS = -timeout=20 -malloc_limit_mb=64 -artifact_prefix=$(BUILD)/fuzz/$*
 
 .SECONDARY: $(call objects,fuzzing,$(wildcard test/fuzz/fuzz_*.c))
 $(BUILD)/fuzz/fuzz_%: $(call objects,fuzzing,test/fuzz/fuzz_%.c) $(BUILD)/fuzzing/libpkg.a
-	@mkdir -p $(@D)
-	@$(CLANG) -fsanitize=fuzzer $(FUZZ_SANITIZERS) -o $@ $^ -Wl,--as-needed $(DAEMON_LIBS)
+	$(call link_with,$(CLANG) -fsanitize=fuzzer $(FUZZ_SANITIZERS),$(AS_NEEDED) $(DAEMON_LIBS))
 
 .PHONY: fuzz fuzz-replay $(FUZZ_RUNS) $(FUZZ_REPLAYS)
 fuzz: $(FUZZ_RUNS) ## Fuzz every parser for FUZZ_SECONDS

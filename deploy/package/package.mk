@@ -13,28 +13,31 @@ STATIC_ARCHIVES = $(filter /%,$(foreach name, \
 	$(shell $(CC) -print-file-name=lib$(name).a)))
 
 $(STAGING)/NOTICES: deploy/package/NOTICES.head deploy/package/notices Makefile
-	@mkdir -p $(@D)
-	@{ cat $<; deploy/package/notices $(STATIC_ARCHIVES); } >$@
+	$(call step,GEN)
+	$(Q){ cat $<; deploy/package/notices $(STATIC_ARCHIVES); } >$@
 
 # install_into(prefix)
 define install_into
-	install -D -s --strip-program=$(STRIP) -t $(1)/bin $(PROGRAMS)
+	install -D -s --strip-program=$(STRIP) -t $(1)/bin $(PROGRAMS) && \
 	install -D -m 644 -t $(1)/share/doc/rdma-device-plugin LICENSE $(STAGING)/NOTICES \
 		$(addprefix /usr/share/common-licenses/,LGPL-2.1 GPL-2 GPL-3 MPL-2.0)
 endef
 
 .PHONY: install image
 install: $(PROGRAMS) $(STAGING)/NOTICES ## Install the programs under PREFIX
-	$(call install_into,"$(DESTDIR)$(PREFIX)")
+	@echo "INSTALL $(DESTDIR)$(PREFIX)"
+	$(Q)$(call install_into,"$(DESTDIR)$(PREFIX)")
 
 $(STAGING)/rootfs: $(PROGRAMS) $(STAGING)/NOTICES deploy/package/rootfs
-	@rm -rf $@ $@.new
-	@$(call install_into,$@.new/usr)
-	@CC="$(CC)" deploy/package/rootfs $@.new
-	@mv $@.new $@
+	$(call step,GEN)
+	$(Q)rm -rf $@ $@.new
+	$(Q)$(call install_into,$@.new/usr)
+	$(Q)CC="$(CC)" deploy/package/rootfs $@.new
+	$(Q)mv $@.new $@
 
 image: $(STAGING)/rootfs ## Build the container image as an archive
-	$(PYTHON) deploy/package/image.py --name $(IMAGE) --machine $(MACHINE) $< $(IMAGE_ARCHIVE)
+	@echo "IMAGE $(IMAGE_ARCHIVE)"
+	$(Q)$(PYTHON) deploy/package/image.py --name $(IMAGE) --machine $(MACHINE) $< $(IMAGE_ARCHIVE)
 
 DIST := $(BUILD)/dist
 RELEASE := rdma-device-plugin-$(VERSION)
@@ -48,15 +51,17 @@ TAR := tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner --mod
 # It lists files itself rather than ask git, so that it also works from an unpacked archive.
 dist-source:
 	@mkdir -p $(DIST)
-	$(TAR) --exclude=__pycache__ --transform='s,^,$(RELEASE)/,S' -f $(SOURCE_ARCHIVE) $(SOURCE_FILES)
+	@echo "TAR $(SOURCE_ARCHIVE)"
+	$(Q)$(TAR) --exclude=__pycache__ --transform='s,^,$(RELEASE)/,S' -f $(SOURCE_ARCHIVE) $(SOURCE_FILES)
 
 dist: dist-source image ## Build the release files
-	@rm -rf $(STAGING)/archive
-	@$(call install_into,$(STAGING)/archive/$(RELEASE))
-	$(TAR) -f $(DIST)/$(RELEASE)-linux-$(MACHINE).tar.gz -C $(STAGING)/archive $(RELEASE)
-	cp $(IMAGE_ARCHIVE) $(DIST)/$(RELEASE)-image-$(MACHINE).tar
-	helm package deploy/helm --destination $(DIST)
-	cd $(DIST) && sha256sum $(RELEASE)[-.]* >SHA256SUMS
+	@echo "DIST $(DIST)"
+	$(Q)rm -rf $(STAGING)/archive
+	$(Q)$(call install_into,$(STAGING)/archive/$(RELEASE))
+	$(Q)$(TAR) -f $(DIST)/$(RELEASE)-linux-$(MACHINE).tar.gz -C $(STAGING)/archive $(RELEASE)
+	$(Q)cp $(IMAGE_ARCHIVE) $(DIST)/$(RELEASE)-image-$(MACHINE).tar
+	$(Q)helm package deploy/helm --destination $(DIST)
+	$(Q)cd $(DIST) && sha256sum $(RELEASE)[-.]* >SHA256SUMS
 
 manifests: ## Render deploy/manifests from the chart
 	deploy/package/manifests deploy/manifests
