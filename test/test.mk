@@ -3,6 +3,12 @@
 # The node tier makes namespaces and mounts.
 PYTEST = $(AS_ROOT) RDMA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest
 
+# `make test` gives each tier an empty folder here, and sums up what the tier leaves in it.
+RESULTS :=
+# results(tier): the flags with which pytest records its outcome. The file is made here, so that
+# it is the user's to read when pytest runs through sudo.
+results = $(if $(RESULTS),$(file >$(RESULTS)/$(1).xml)--junitxml=$(RESULTS)/$(1).xml)
+
 AS_NEEDED := -Wl,--as-needed
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 $(eval $(call flavour,asan,$$(CC) -O0 -g $$(SANITIZERS)))
@@ -15,12 +21,12 @@ UNIT_PROGRAMS := $(UNIT_SOURCES:test/unit/%.c=$(BUILD)/unit/%)
 $(BUILD)/unit/%: $(call objects,asan,test/unit/%.c $(UNIT_SUPPORT)) $(BUILD)/asan/libpkg.a
 	$(call link_with,$(CC) $(SANITIZERS),$(AS_NEEDED) -lcmocka $(DAEMON_LIBS) -lm)
 
+TIERS := unit=test-unit 'fast node=test-node' 'fuzz seeds=fuzz-replay' 'slow node=test-slow' \
+	lab=test-lab
+
 .PHONY: test test-fast test-unit test-node test-slow
 test: deps ## Run the unit, fuzz seed, node and lab tests
-	@$(MAKE) --no-print-directory test-fast
-	@$(MAKE) --no-print-directory fuzz-replay
-	@$(MAKE) --no-print-directory test-slow
-	@$(MAKE) --no-print-directory test-lab
+	@PYTHONPATH=test/support $(PYTHON) -m tiers --make='$(MAKE) --no-print-directory' $(TIERS)
 
 test-fast: deps-test ## Run the unit tests and the quick node tests
 	@$(MAKE) --no-print-directory all $(UNIT_PROGRAMS)
@@ -28,16 +34,19 @@ test-fast: deps-test ## Run the unit tests and the quick node tests
 	@$(MAKE) --no-print-directory test-node
 
 test-unit: $(UNIT_PROGRAMS)
-	@set -e; for program in $^; do $$program; done
+	@for program in $^; do \
+		log=$(or $(RESULTS),$(BUILD)/unit)/$${program##*/}.cmocka; \
+		$$program >$$log 2>&1; status=$$?; cat $$log; [ $$status = 0 ] || exit $$status; \
+	done
 
 # Most node tests wait on the daemon's timers, so more workers than cores pay.
 TEST_JOBS ?= $(shell echo $$(($$(nproc) * 3)))
 
 test-node: all
-	$(PYTEST) -n $(TEST_JOBS) -m 'not slow' test/node
+	$(PYTEST) -n $(TEST_JOBS) -m 'not slow' $(call results,fast) test/node
 
 test-slow: all ## Run the slow node tests
-	$(PYTEST) -n auto -m slow test/node
+	$(PYTEST) -n auto -m slow $(call results,slow) test/node
 
 # rdma-cni under the sanitizers. The calls that need an adapter go to test/support/cni/adapter.py.
 
@@ -152,18 +161,19 @@ fuzz: $(FUZZ_RUNS) ## Fuzz every parser for FUZZ_SECONDS
 fuzz-replay: $(FUZZ_REPLAYS) ## Run the fuzzers' seeds once
 
 # logged(command): libFuzzer is talkative, so its output is shown only after a failure.
-logged = $(1) >$(BUILD)/fuzz/$@.log 2>&1 || { tail -n 80 $(BUILD)/fuzz/$@.log; exit 1; }
+logged = $(1) >$(FUZZ_LOG) 2>&1 || { tail -n 80 $(FUZZ_LOG); exit 1; }
+FUZZ_LOG = $(if $(RESULTS),$(RESULTS)/$@.libfuzzer,$(BUILD)/fuzz/$@.log)
 
 $(FUZZ_RUNS): fuzz-%: $(BUILD)/fuzz/fuzz_%
 	@mkdir -p $(BUILD)/fuzz/found/$*
 	@$(call logged,$< $(FUZZ_OPTIONS) -max_total_time=$(FUZZ_SECONDS) \
 		$(addprefix -dict=,$(wildcard test/fuzz/$*.dict)) \
 		$(BUILD)/fuzz/found/$* test/fuzz/corpus/$*)
-	@echo "$@: $$(grep '^Done' $(BUILD)/fuzz/$@.log)"
+	@echo "$@: $$(grep '^Done' $(FUZZ_LOG))"
 
 $(FUZZ_REPLAYS): fuzz-replay-%: $(BUILD)/fuzz/fuzz_%
 	@$(call logged,$< $(FUZZ_OPTIONS) test/fuzz/corpus/$*/*)
-	@echo "$@: $$(grep -c '^Executed' $(BUILD)/fuzz/$@.log) inputs"
+	@echo "$@: $$(grep -c '^Executed' $(FUZZ_LOG)) inputs"
 
 # make bench [BENCH_FLAGS=--help]. RDMA_PEERS names a folder with the peers' binaries.
 
