@@ -3,8 +3,8 @@
 C_FILES := $(shell find cmd pkg test -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE '^\#! ?/(usr/)?bin/(env )?(ba|da)?sh' .ci deploy test \
 	--exclude='*.py' --exclude='*.pyc' --exclude='*.c')
-TYPED_PYTHON = $(shell find deploy test/lab test/bench test/support/lint -name '*.py' \
-	! -name 'test_*' ! -name conftest.py)
+TYPED_PYTHON = $(shell find deploy test/lab test/bench test/support/lint test/support/tiers \
+	test/support/installed.py -name '*.py' ! -name 'test_*' ! -name conftest.py)
 # The lab's C, its kernel modules included, needs headers that only its guests' release has.
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter-out test/lab/%,$(filter %.c,$(C_FILES))))
 # The analyzer's default budget for each function would take most of CI's half hour.

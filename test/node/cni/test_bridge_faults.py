@@ -151,10 +151,9 @@ def test_a_call_that_is_killed_at_any_request_leaves_no_port(runtime, rail, verb
 
 @pytest.mark.slow
 @pytest.mark.parametrize("verb", ["ADD", "DEL"])
+@pytest.mark.needs("strace")
 def test_a_call_that_is_killed_at_any_message_leaves_nothing(runtime, rail, verb):
     """strace counts the messages to the kernel and those to Open vSwitch alike."""
-    if not shutil.which("strace"):
-        pytest.skip("needs strace")
     pod, before, config = runtime.pod(), rail.state(), rail.network(vlan=7, mtu=1400)
     for nth in range(1, 200):
         if verb == "DEL":

@@ -8,7 +8,6 @@ import collections
 import os
 import random
 import re
-import shutil
 import subprocess
 import threading
 import time
@@ -67,9 +66,8 @@ def two_rails(host, number=0):
 
 @pytest.mark.parametrize("fault", ["signal=KILL", "error=EIO"])
 @pytest.mark.parametrize("verb", ["ADD", "DEL"])
+@pytest.mark.needs("strace")
 def test_each_system_call_in_turn(runtime, host, verb, fault):
-    if not shutil.which("strace"):
-        pytest.skip("needs strace")
     pod, config, log = runtime.pod(), two_rails(host), runtime.sandbox.scratch / "trace"
     config["rails"][0]["ipam"] = host_local("10.1.0.0/24", "fd00:1::/64")
     # With one address in each block, a lease that is left stops the next ADD.

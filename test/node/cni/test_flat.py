@@ -2,7 +2,6 @@
 
 import collections
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -11,7 +10,7 @@ from cni import JOURNAL, StandInDaemon, fixtures, network, unit, write_checkpoin
 from cni.daemon import CHECKPOINT
 
 runtime, host = fixtures.runtime, fixtures.host
-pytestmark = pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+pytestmark = pytest.mark.needs("strace")
 
 VFS = "nvidia.com/sriovlegacy"
 CHAINED = network(attach="pod")

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -156,7 +155,7 @@ def test_a_link_returns_to_its_bridge(runtime):
     assert link["master"] == "br0" and "UP" in link["flags"]
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+@pytest.mark.needs("strace")
 @pytest.mark.parametrize("used", [False, True])
 def test_only_a_vf_that_the_host_uses_has_all_its_sysctls_read(runtime, used):
     vf, pod = runtime.build(hosts.rail_host, rails=1, vfs=1, gpus=False).vfs[0], runtime.pod()
@@ -213,9 +212,8 @@ def test_a_record_of_an_earlier_release_restores_its_addresses(runtime):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("verb", ["ADD", "DEL"])
+@pytest.mark.needs("strace")
 def test_a_call_killed_at_any_request_to_the_kernel_loses_nothing(runtime, pfs, verb):
-    if not shutil.which("strace"):
-        pytest.skip("needs strace")
     before, pod, config = host_setup(runtime), runtime.pod(), lend(pfs[0])
     for nth in range(1, 500):
         if verb == "DEL":

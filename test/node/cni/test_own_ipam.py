@@ -324,9 +324,8 @@ def test_check_notices_a_lost_lease(runtime, child):
     assert error.code == 102 and "lost the lease of 10.1.7.0" in error.message
 
 
+@pytest.mark.needs("strace")
 def test_other_pods_add_nothing_to_the_files_that_a_call_touches(runtime, child):
-    if not shutil.which("strace"):
-        pytest.skip("needs strace")
     config, log = child(FLAT), runtime.sandbox.scratch / "trace"
     pod, crowd = runtime.pod(), runtime.pod("crowd")
 

@@ -276,9 +276,8 @@ def test_what_counts_as_a_gpu(node, ids, pci_class, driver, is_gpu):
     assert len(node.inspect()["gpus"]) == is_gpu
 
 
+@pytest.mark.needs("strace")
 def test_the_scan_asks_no_ethernet_vf_for_its_port_state(node):
-    if not shutil.which("strace"):
-        pytest.skip("strace is not installed")
     host = node.build(hosts.rail_host, rails=1, vfs=4)
     command = ["strace", "-fy", "-e", "trace=read", DAEMON, "inspect", f"--host-root={host.root}"]
     trace = subprocess.run(command, capture_output=True, text=True, check=True).stderr

@@ -1,7 +1,6 @@
 """Metrics, probes and the log."""
 
 import re
-import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -16,9 +15,8 @@ from kubelet.pools import ETH, VFS, config, shared, sriov
 COUNTERS = "rdma_port_stat_total"
 
 
+@pytest.mark.needs("promtool")
 def test_promtool_accepts_the_metrics_of_a_busy_node(node):
-    if not shutil.which("promtool"):
-        pytest.skip("promtool is not installed")
     host = node.build(hosts.rail_host, vfs=2)
     host.pfs[0].set_port("DOWN")
     host.pfs[1].rename(rdma='odd"name\\')

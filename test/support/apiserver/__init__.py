@@ -16,9 +16,9 @@ loopback to the server. Nothing deletes a Node's objects outside `garbage_collec
 nothing places a pod outside `scheduler()`. dra.py has slices, classes and claims.
 """
 
-import shutil
-
 import pytest
+
+from installed import require
 
 from .server import ApiServer
 
@@ -34,6 +34,5 @@ PROGRAMS = (
 
 def new_server(folders: pytest.TempPathFactory) -> ApiServer:
     """A context manager, for a server that has nothing of the chart's."""
-    if missing := [name for name in PROGRAMS if not shutil.which(name)]:
-        pytest.skip(f"needs {', '.join(missing)}: make deps-test")
+    require(*PROGRAMS)
     return ApiServer(folders.mktemp("apiserver"))

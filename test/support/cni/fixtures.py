@@ -24,7 +24,7 @@ def host(runtime):
 def modelled(sandbox):
     """Call it with rail_host's options for an Adapter, which has a `runtime` and a `host`."""
     if not MODELLED.exists():
-        pytest.skip(f"needs `make {MODELLED}`")
+        pytest.fail(f"needs {MODELLED}, which `make test-node` builds", pytrace=False)
     with contextlib.ExitStack() as stack:
 
         def start(per_namespace=True, **options):

@@ -69,7 +69,7 @@ def isolate_mounts():
         _call("unshare", CLONE_NEWNS)
         _mount("none", "/", flags=MS_REC | MS_PRIVATE)
     except OSError as error:
-        return f"needs root, for private namespaces: {error.strerror}"
+        return error.strerror
     return None
 
 

@@ -25,6 +25,8 @@ from pathlib import Path
 
 import pytest
 
+from installed import require
+
 RUN = Path("/run/openvswitch")
 SERVERS = ("ovsdb-server", "ovs-vswitchd")
 TUN = Path("/dev/net/tun")
@@ -158,7 +160,6 @@ class Switch:
 
 @pytest.fixture
 def switch(sandbox):
-    if not shutil.which("ovs-vsctl"):
-        pytest.skip("needs Open vSwitch: run `make deps`")
+    require("ovs-vsctl")
     with Switch(sandbox.scratch / "ovs") as entered:
         yield entered
