@@ -1,11 +1,11 @@
-"""Each published config of the two peers has its right outcome, on a host that it fits."""
+"""Configs of the two peers, ours and published ones, have their right outcomes."""
 
 import functools
 import re
 
 import pytest
 
-from dropin import members, samples
+from dropin import members, samples, written
 
 
 @pytest.fixture(scope="module")
@@ -31,9 +31,9 @@ def test_every_file_has_an_outcome():
     assert {f"{file.parent.name}/{file.stem}" for file in files} == set(samples.OUTCOMES)
 
 
-@pytest.mark.parametrize("name", samples.OUTCOMES)
+@pytest.mark.parametrize("name", [*written.CASES, *samples.OUTCOMES])
 def test_outcome(node, host_for, name):
-    outcome, config = samples.OUTCOMES[name], samples.read(name)
+    config, outcome = written.CASES.get(name) or (samples.read(name), samples.OUTCOMES[name])
     node.host = host_for(name.split("/")[0])
     if outcome.refused:
         assert node.start_daemon(config).wait() == 1

@@ -2,24 +2,31 @@
 
 Device lists, options, Allocate answers and device-info files must be equal, but for the differences
 that a case names. Each of those must be a row of the table in docs/migration.md.
+
+Where a peer is absent, a recording of it stands in: see dropin/recordings.py.
 """
 
+import functools
 import json
 import re
 
 import pytest
 
 import hosts
-from dropin import PROJECT, bind_without_iommu, samples, shared_config, sriov_config
+from dropin import PROJECT, bind_without_iommu, samples, shared_config, sriov_config, written
 from dropin.peers import differences, record_ours, record_peer, show_host
-from kubelet import peer
+from dropin.recordings import peers_record
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not peer("sriovdp"), reason="RDMA_PEERS names no folder with the peers"),
-]
+pytestmark = pytest.mark.slow
 
 RDMA = {"isRdma": True}
+
+
+@pytest.fixture
+def node(node, request):
+    """Adds record_peer(config_text, *flags), which has this test's recording to fall back on."""
+    node.record_peer = functools.partial(peers_record, request.node.name, node)
+    return node
 
 
 def table_rows():
@@ -35,7 +42,7 @@ def compare(node, config, *flags, prepare=(), differs=None):
     if prepare:
         node.sandbox.ip(*prepare)
     node.start_kubelet()
-    theirs, ours = record_peer(node, text, *flags), record_ours(node, text, *flags)
+    theirs, ours = node.record_peer(text, *flags), record_ours(node, text, *flags)
     print(f"peer: {theirs}\nours: {ours}"[:20000])
     assert differences(theirs, ours) == {
         line for lines in (differs or {}).values() for line in lines
@@ -51,6 +58,10 @@ def compare_equal(node, config, *flags, pools):
 
 
 SAMPLE_DIFFERENCES = {
+    "shared/a-forks-keys-and-0x": {"Spellings": ["rdma/a slots: ours only"]},
+    "sriov/ib-for-infiniband": {"Spellings": ["resource intel.com/a: ours only"]},
+    "sriov/a-trailing-comma": {"Unusable file": ["exit status: peer 0, ours 1"]},
+    "sriov/a-comment": {"Unusable file": ["exit status: peer 0, ours 1"]},
     "shared/08-ascend-unknown-keys": {"Spellings": ["huawei.com/ub_rdma slots: ours only"]},
     "sriov/11-linktype-ib": {"Spellings": ["resource nvidia.com/hostdev: ours only"]},
     "sriov/16-invalid-trailing-comma": {"Unusable file": ["exit status: peer 0, ours 1"]},
@@ -58,14 +69,23 @@ SAMPLE_DIFFERENCES = {
 }
 
 
-@pytest.mark.parametrize("name", samples.OUTCOMES)
-def test_published_config(node, name):
-    text = samples.read(name).decode()
+def compare_sample(node, name, text, outcome):
     node.build(samples.HOSTS[name.split("/")[0]])
     theirs = compare(node, text, differs=SAMPLE_DIFFERENCES.get(name))
     if name not in SAMPLE_DIFFERENCES:
         offered = {name for name, offer in theirs.offers.items() if offer.devices}
-        assert offered == set(samples.OUTCOMES[name].pools)
+        assert offered == set(outcome.pools)
+
+
+@pytest.mark.parametrize("name", written.CASES)
+def test_written_config(node, name):
+    compare_sample(node, name, *written.CASES[name])
+
+
+@pytest.mark.parametrize("name", samples.OUTCOMES)
+def test_published_config(node, name):
+    node.record_peer = functools.partial(record_peer, node)  # a recording would hold the file
+    compare_sample(node, name, samples.read(name).decode(), samples.OUTCOMES[name])
 
 
 def test_every_selector_of_the_sriov_plugin(node):
@@ -254,7 +274,13 @@ def test_accelerator(node):
 
 
 @BOTH_FORMATS
-def test_cdi_answers_and_a_peers_container_restarting_under_ours(node, config):
+def test_cdi_answers(node, config):
+    node.build(hosts.rail_host, vfs=1)
+    compare_equal(node, config, "--use-cdi", pools=1)
+
+
+@BOTH_FORMATS
+def test_a_peers_container_restarting_under_ours(node, config):
     node.build(hosts.rail_host, vfs=1)
     show_host(node)
     kubelet, got = node.start_kubelet(), []
@@ -276,10 +302,8 @@ def test_cdi_annotations_of_two_pools(node):
     config = sriov_config(a={"pfNames": ["ens1f0np0"], **RDMA}, b=RDMA)
     show_host(node)
     node.start_kubelet()
-    records = [
-        record(node, json.dumps(config), "--use-cdi") for record in (record_peer, record_ours)
-    ]
-    lines = sorted(differences(*records))
+    given = json.dumps(config), "--use-cdi"
+    lines = sorted(differences(node.record_peer(*given), record_ours(node, *given)))
     assert lines[0] == "intel.com/b annotations cdi.k8s.io/intel.com_net-pci: peer only"
     assert re.fullmatch(r"intel.com/b annotations cdi.k8s.io/\S+: ours only", lines[1])
     assert len(lines) == 2 and "CDI" in table_rows()

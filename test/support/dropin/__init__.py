@@ -3,7 +3,9 @@
 | Module | Contents |
 |---|---|
 | samples | Published configs, hosts that they fit, and the right outcome of each. |
+| written | Configs of our own for those hosts, with their outcomes. |
 | peers | Runs a peer, or our daemon, and records all that the kubelet gets from it. |
+| recordings | What the peers gave, for machines that do not have them. |
 | old_kernel | A launcher that the shared plugin needs where there is no RDMA netlink. |
 """
 

@@ -102,9 +102,14 @@ def _record(node, started, then):
     return Record(None, offers)
 
 
+def program_for(config_text):
+    """The peer whose format the config has."""
+    return "k8s-rdma-shared-dp" if "configlist" in config_text.lower() else "sriovdp"
+
+
 def record_peer(node, config_text, *flags, then=None):
-    """The peer is the one whose format the config has. then() is called before it is stopped."""
-    name = "k8s-rdma-shared-dp" if "configlist" in config_text.lower() else "sriovdp"
+    """then() is called before the peer is stopped."""
+    name = program_for(config_text)
     if not peer(name):
         pytest.skip(f"RDMA_PEERS names no folder with {name}")
     node.write_config(config_text)
