@@ -213,7 +213,7 @@ def test_the_pf_gets_only_the_settings_that_it_takes_in_switchdev_mode(modelled,
     assert sorted(adapter.log) == ["mac", "mac", "rate", "rate"]
 
 
-@pytest.mark.skipif(not peer("ovs"), reason="needs ovs-cni's binary in RDMA_PEERS")
+@pytest.mark.skipif(not peer("ovs"), reason="RDMA_PEERS names no folder with ovs")
 def test_the_real_ovs_plugin_and_we_leave_each_others_ports_alone(runtime, rail):
     (runtime.bin / "ovs").symlink_to(peer("ovs"))
     pod, theirs = runtime.pod(), network(type="ovs", bridge="br0")

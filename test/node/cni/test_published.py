@@ -1,11 +1,12 @@
-"""Network attachments that other people have published, unedited, as Multus would run them."""
+"""Published network attachments, unedited, and ours of the same kinds, as Multus would run them."""
 
 import json
 from pathlib import Path
 
 import pytest
 
-from cni import fixtures
+from cni import attachments, fixtures
+from cni.attachments import STAND_IN, WITH_GUID
 from cni.runtime import NAMES
 
 modelled = fixtures.modelled
@@ -13,9 +14,7 @@ modelled = fixtures.modelled
 FOLDER = Path(__file__).resolve().parents[4] / "shared/configs/nad"
 GUID = "00:00:02:1b:00:00:aa:01"
 IB_KUBERNETES = {"args": {"cni": {"mellanox.infiniband.app": "configured", "guid": GUID}}}
-STAND_IN = "198.51.100.7/24"
 RESULT = {"cniVersion": "0.3.1", "ips": [{"version": "4", "address": STAND_IN}]}
-WITH_GUID = ["link_state", "node_guid", "port_guid", "unbind", "bind", "rdma out"]
 
 # By the file's number: the VF's link type or a netdev that it names, the address in the pod, and
 # the changes to the adapter.
@@ -61,34 +60,37 @@ def build(modelled, place):
     return adapter, {}
 
 
-def delegates(number, injected):
-    """The plugins of the file that we replace."""
-    (path,) = FOLDER.glob(f"{number:02}-*")
-    if "invalid" in path.name:
-        return [path.read_bytes()]
-    document = {"name": "from-the-nad"} | json.loads(path.read_text())
+def published():
+    if not FOLDER.is_dir():
+        pytest.skip(f"the published configs are not in {FOLDER.parent}")
+    return {int(path.name[:2]): path for path in FOLDER.iterdir()}
+
+
+def delegates(text, injected):
+    """The plugins of the attachment that we replace."""
+    try:
+        document = {"name": "from-the-nad"} | json.loads(text)
+    except json.JSONDecodeError:
+        return [text.encode()]
     inherited = {key: document[key] for key in ("name", "cniVersion") if key in document}
     plugins = document.get("plugins", [document])
     return [plugin | inherited | injected for plugin in plugins if plugin["type"] in NAMES]
 
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not FOLDER.is_dir(), reason="the published files are not in ../shared"),
-]
+pytestmark = pytest.mark.slow
 
 
 def test_every_file_has_an_expected_outcome():
-    numbers = sorted(int(path.name[:2]) for path in FOLDER.iterdir())
-    assert numbers == sorted(ATTACHED | REFUSED)
+    assert sorted(published()) == sorted(ATTACHED | REFUSED)
 
 
-@pytest.mark.parametrize("number", ATTACHED)
-def test_it_attaches_and_detaches(modelled, number):
-    place, address, changes = ATTACHED[number]
+@pytest.mark.parametrize("case", [*attachments.ATTACHED, *ATTACHED])
+def test_it_attaches_and_detaches(modelled, case):
+    ours = attachments.ATTACHED.get(case)
+    text, (place, address, changes) = ours or (published()[case].read_text(), ATTACHED[case])
     adapter, injected = build(modelled, place)
     pod, before, result = adapter.runtime.pod(), adapter.state(), None
-    chain = delegates(number, injected)
+    chain = delegates(text, injected)
     if chain[0].get("ibKubernetesEnabled"):
         assert pod.refusal(chain[0]).code == 11
         chain[0] |= IB_KUBERNETES
@@ -102,12 +104,13 @@ def test_it_attaches_and_detaches(modelled, number):
     assert adapter.state() == before and pod.is_empty()
 
 
-@pytest.mark.parametrize("number", REFUSED)
-def test_it_is_refused_with_the_cause(modelled, number):
-    place, code, message = REFUSED[number]
+@pytest.mark.parametrize("case", [*attachments.REFUSED, *REFUSED])
+def test_it_is_refused_with_the_cause(modelled, case):
+    ours = attachments.REFUSED.get(case)
+    text, (place, code, message) = ours or (published()[case].read_text(), REFUSED[case])
     adapter, injected = build(modelled, place)
     pod, before = adapter.runtime.pod(), adapter.state()
-    (plugin,) = delegates(number, injected)
+    (plugin,) = delegates(text, injected)
     error = pod.refusal(plugin)
     assert error.code == code and message in error.message
     pod.delete(plugin)

@@ -17,7 +17,9 @@ from kubelet.daemon import peer
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(not peer("whereabouts"), reason="RDMA_PEERS has no whereabouts"),
+    pytest.mark.skipif(
+        not peer("whereabouts"), reason="RDMA_PEERS names no folder with whereabouts"
+    ),
     pytest.mark.skipif(
         not Path("/proc/thread-self/children").exists(), reason="/proc lists no children"
     ),

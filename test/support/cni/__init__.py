@@ -16,6 +16,7 @@ pod.invocation("ADD", config) gives the command, environment and input without r
 |---|---|
 | runtime | Runtime and Pod. |
 | configs | Configs and IPAM sections. |
+| attachments | Network attachments of the kinds that people publish, with their outcomes. |
 | fixtures | `runtime`, `host` and `modelled`, for pytest. |
 | adapter | A model of what veths lack: VF settings, InfiniBand, rebinds and RDMA moves. |
 | daemon | A stand-in for the daemon's socket, and the kubelet's checkpoint. |
