@@ -285,6 +285,24 @@ def test_the_scan_asks_no_ethernet_vf_for_its_port_state(node):
     assert not any(f"/{vf.rdma}/ports/" in trace for vf in host.vfs)
 
 
+def test_one_card_on_both_sockets(node):
+    node.build(hosts.socket_direct)
+    found = [(rdma_names(each), each["linkType"]) for each in functions(node).values()]
+    assert found == [([f"mlx5_{n}"], "ether" if n == 3 else "infiniband") for n in range(6)]
+
+
+@pytest.mark.parametrize(
+    ("ids", "driver", "device"),
+    [("15b3:1003", "mlx4_core", "mlx4_0"), ("1077:7322", "ib_qib", "qib0")],
+)
+def test_other_drivers(node, ids, driver, device):
+    card = {"ids": ids, "driver": driver, "rdma": device, "pci_class": 0x0C0600, "total_vfs": 0}
+    pf = node.build().add_pf("43:00.0", link="infiniband", rate=40, **card)
+    (rail,) = node.inspect()["rails"]
+    assert (rail["pf"], rail["rdmaDevice"]) == (pf.address, device)
+    assert functions(node)[pf.address]["linkType"] == "infiniband"
+
+
 def unpack(node, name, only=""):
     """Makes a captured tree the node's host."""
     host = node.build(rdma=False)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import hosts
-from hosts import captures, machines
+from hosts import captures, layouts, machines
 
 DOCS = Path(__file__).parents[3] / "docs/rails.md"
 POOLS = [{"resourceName": "rdma/all", "mode": "shared"}]
@@ -103,13 +103,28 @@ TOPOLOGY_FILES = {
 }
 
 
-@pytest.mark.parametrize("name", TOPOLOGY_FILES)
-@pytest.mark.parametrize("hidden", [False, True], ids=["from sysfs", "from the file"])
-def test_providers_topologies(node, name, hidden):
-    node.build(captures.from_nccl, name=name, hidden=hidden)
+BOTH_WAYS = pytest.mark.parametrize("hidden", [False, True], ids=["from sysfs", "from the file"])
+
+
+def pairing_of_file(node, path, hidden):
+    node.build(captures.from_nccl, path=path, hidden=hidden)
     if hidden:
-        node.write_config({"topologyFile": str(captures.capture(name)), "pools": POOLS})
-    assert pairing(node.inspect()["rails"]) == TOPOLOGY_FILES[name]
+        node.write_config({"topologyFile": str(path), "pools": POOLS})
+    return pairing(node.inspect()["rails"])
+
+
+@pytest.mark.parametrize("name", TOPOLOGY_FILES)
+@BOTH_WAYS
+def test_providers_topologies(node, name, hidden):
+    assert pairing_of_file(node, captures.capture(name), hidden) == TOPOLOGY_FILES[name]
+
+
+@pytest.mark.parametrize("name", layouts.SHAPES)
+@BOTH_WAYS
+def test_the_shapes_of_providers_topologies(node, tmp_path, name, hidden):
+    on_node, expected = layouts.SHAPES[name]
+    (tmp_path / "topology.xml").write_text(layouts.system(on_node))
+    assert pairing_of_file(node, tmp_path / "topology.xml", hidden) == expected
 
 
 @pytest.mark.parametrize(
@@ -131,6 +146,10 @@ def test_providers_topologies(node, name, hidden):
         (machines.azure_guest, True),
         (machines.guest_without_numa, True),
         (machines.flat_guest, True),
+        (machines.power8, False),
+        (machines.power9, True),
+        (machines.one_old_card_for_both_sockets, False),
+        (machines.efa_beside_nvlink_managers, True),
     ],
 )
 def test_other_machines(node, build, tie):

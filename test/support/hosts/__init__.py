@@ -14,6 +14,7 @@
 |---|---|
 | catalog | Named hosts. Each takes the root directory first and returns a Host. |
 | machines, captures | More GPU servers and guests; hosts rebuilt from published captures. |
+| layouts | Topology files in the shapes of the published ones. |
 | host | Host: adds GPUs, PFs and bonds; modules, namespace mode, driver reload. |
 | function | Function: a PF, VF or subfunction, and what can happen to it. |
 | driver | Driver: what an adapter does when a modelled daemon creates or prepares VFs. |

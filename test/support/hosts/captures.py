@@ -80,7 +80,7 @@ def from_lspci(root, name):
     return host
 
 
-def from_nccl(root, name, *, hidden):
+def from_nccl(root, path, *, hidden):
     """The machine that a topology file describes. With `hidden`, sysfs shows no tree and no NUMA.
 
     Otherwise each switch gets back the root port and downstream ports that the format drops.
@@ -103,7 +103,7 @@ def from_nccl(root, name, *, hidden):
             place = (vmbus(address), -1) if hidden else ("/".join(via), numa)
             _add(host, f"{address[:-1]}{function}", ids, pci_class, *place, None, total_vfs=0)
 
-    for cpu in ElementTree.parse(capture(name)).iterfind("cpu"):
+    for cpu in ElementTree.parse(path).iterfind("cpu"):
         for element in cpu.iterfind("pci"):
             walk(element, [], int(cpu.get("numaid")))
     return host

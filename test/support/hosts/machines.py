@@ -315,3 +315,55 @@ def flat_guest(root):
     for gpu, nic in zip(gpus, (2, 0, 3, 1), strict=True):
         host.pair(nics[nic], gpu)
     return host
+
+
+def _power(root, ports):
+    """No NIC shares a PCI domain with a GPU, and the second socket is NUMA node 8."""
+    host = Machine(root)
+    for numa, first in ((0, 0x01), (8, 0x31)):
+        card = {"via": f"{first:04x}:00:00.0", "numa": numa, "rate": 100, **INFINIBAND}
+        pfs = host.add_card(f"{first:04x}:01", ports, **card)
+        gpus = [
+            host.add_gpu(f"{domain:04x}:01:00.0", via=f"{domain:04x}:00:00.0", numa=numa)
+            for domain in (first + 1, first + 2)
+        ]
+        for port, pf in enumerate(pfs):
+            host.pair(pf, *gpus[port::ports])
+    return host
+
+
+def power8(root):
+    return _power(root, 1)
+
+
+def power9(root):
+    return _power(root, 2)
+
+
+def one_old_card_for_both_sockets(root):
+    """A ConnectX-2 with the PCI class of InfiniBand, not of a NIC, and a server's own display."""
+    host = Machine(root)
+    host.add_device("01:03.0", "1002:515e", 0x030000, via="00:1e.0")
+    card = {"ids": "15b3:6746", "driver": "mlx4_core", "rdma": "mlx4_0", "pci_class": 0x0C0600}
+    pf = host.add_pf("03:00.0", via="00:02.0", rate=40, total_vfs=0, **card, **INFINIBAND)
+    places = (("04", "00:03.0", 0), ("21", "20:02.0", 1), ("22", "20:03.0", 1))
+    host.pair(pf, *(host.add_gpu(f"{bus}:00.0", via=via, numa=numa) for bus, via, numa in places))
+    return host
+
+
+def efa_beside_nvlink_managers(root):
+    """As in AWS's p6-b200: one switch also has the slow ConnectX-7 functions of the NVSwitches."""
+    host = Machine(root)
+    efa = {"ids": "1d0f:efa3", "driver": "efa", "netdev": False, "total_vfs": 0}
+    for numa, bus in enumerate((0x20, 0x40)):
+        port = _switch(bus)
+        host.add_plain_nic(f"{bus + 2:02x}:00.0", via=port(0), numa=numa, ids="1d0f:ec20")
+        for n in (0, 1):
+            place = {"via": port(1 + n), "numa": numa}
+            pf = host.add_pf(f"{bus + 5 + n:02x}:00.0", rdma=f"efa_{2 * numa + n}", **place, **efa)
+            host.pair(pf, host.add_gpu(f"{bus + 7 + n:02x}:00.0", via=port(3 + n), numa=numa))
+    for n in (0, 1):
+        host.add_pf(
+            f"{0x43 + n:02x}:00.0", via=_switch(0x40)(5 + n), numa=1, rate=100, **INFINIBAND
+        )
+    return host
