@@ -3,6 +3,13 @@
 # The node tier makes namespaces and mounts.
 PYTEST = $(AS_ROOT) RDMA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest
 
+# `make test` gives each tier an empty folder here, and sums up what the tier leaves in it.
+RESULTS :=
+# results(tier): the flags with which pytest records its outcome. The file is made here, so that
+# it is the user's to read when pytest runs through sudo.
+results = $(if $(RESULTS),$(file >$(RESULTS)/$(1).xml)--junitxml=$(RESULTS)/$(1).xml)
+
+AS_NEEDED := -Wl,--as-needed
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 $(eval $(call flavour,asan,$$(CC) -O0 -g $$(SANITIZERS)))
 
@@ -12,15 +19,14 @@ UNIT_PROGRAMS := $(UNIT_SOURCES:test/unit/%.c=$(BUILD)/unit/%)
 
 .SECONDARY: $(call objects,asan,$(UNIT_SOURCES) $(UNIT_SUPPORT))
 $(BUILD)/unit/%: $(call objects,asan,test/unit/%.c $(UNIT_SUPPORT)) $(BUILD)/asan/libpkg.a
-	@mkdir -p $(@D)
-	@$(CC) $(SANITIZERS) -o $@ $^ -Wl,--as-needed -lcmocka $(DAEMON_LIBS) -lm
+	$(call link_with,$(CC) $(SANITIZERS),$(AS_NEEDED) -lcmocka $(DAEMON_LIBS) -lm)
+
+TIERS := unit=test-unit 'fast node=test-node' 'fuzz seeds=fuzz-replay' 'slow node=test-slow' \
+	lab=test-lab
 
 .PHONY: test test-fast test-unit test-node test-slow
 test: deps ## Run the unit, fuzz seed, node and lab tests
-	@$(MAKE) --no-print-directory test-fast
-	@$(MAKE) --no-print-directory fuzz-replay
-	@$(MAKE) --no-print-directory test-slow
-	@$(MAKE) --no-print-directory test-lab
+	@PYTHONPATH=test/support $(PYTHON) -m tiers --make='$(MAKE) --no-print-directory' $(TIERS)
 
 test-fast: deps-test ## Run the unit tests and the quick node tests
 	@$(MAKE) --no-print-directory all $(UNIT_PROGRAMS)
@@ -28,16 +34,19 @@ test-fast: deps-test ## Run the unit tests and the quick node tests
 	@$(MAKE) --no-print-directory test-node
 
 test-unit: $(UNIT_PROGRAMS)
-	@set -e; for program in $^; do $$program; done
+	@for program in $^; do \
+		log=$(or $(RESULTS),$(BUILD)/unit)/$${program##*/}.cmocka; \
+		$$program >$$log 2>&1; status=$$?; cat $$log; [ $$status = 0 ] || exit $$status; \
+	done
 
 # Most node tests wait on the daemon's timers, so more workers than cores pay.
 TEST_JOBS ?= $(shell echo $$(($$(nproc) * 3)))
 
 test-node: all
-	$(PYTEST) -n $(TEST_JOBS) -m 'not slow' test/node
+	$(PYTEST) -n $(TEST_JOBS) -m 'not slow' $(call results,fast) test/node
 
 test-slow: all ## Run the slow node tests
-	$(PYTEST) -n auto -m slow test/node
+	$(PYTEST) -n auto -m slow $(call results,slow) test/node
 
 # rdma-cni under the sanitizers. The calls that need an adapter go to test/support/cni/adapter.py.
 
@@ -46,8 +55,7 @@ ADAPTER_CALLS := netlink_send vf_get link_get link_get_by_index link_list link_i
 
 $(BUILD)/test/rdma-cni-modelled: $(call objects,asan,cmd/rdma-cni/main.c test/support/cni/adapter.c) \
 		$(BUILD)/asan/libpkg.a
-	@mkdir -p $(@D)
-	@$(CC) $(SANITIZERS) $(ADAPTER_CALLS:%=-Wl,--wrap=%) -o $@ $^ $(NETLINK_LIBS) -ljansson
+	$(call link_with,$(CC) $(SANITIZERS),$(ADAPTER_CALLS:%=-Wl,--wrap=%) $(NETLINK_LIBS) -ljansson)
 
 test-node test-slow: $(BUILD)/test/rdma-cni-modelled
 
@@ -105,8 +113,7 @@ $(BUILD)/$(1)/test/rdma-device-plugin-modelled: WRAP := $(DRIVER_CALLS:%=-Wl,--w
 $(BUILD)/$(1)/test/rdma-device-plugin-modelled: $(call objects,$(1),test/support/hosts/driver.c)
 $(BUILD)/$(1)/bin/rdma-device-plugin $(BUILD)/$(1)/test/rdma-device-plugin-modelled: \
 		$(call objects,$(1),$(DAEMON_SOURCES) $(3)) $(BUILD)/$(1)/libpkg.a
-	@mkdir -p $$(@D)
-	@$$(CC) $(2) $$(WRAP) -o $$@ $$(filter %.o,$$^) $$(filter %.a,$$^) $(DAEMON_LIBS) $(GRPC_SHARED)
+	$$(call link_with,$$(CC) $(2) $$(WRAP),$$(DAEMON_LIBS) $$(GRPC_SHARED))
 
 .PHONY: $(1)-programs
 $(1)-programs: all $(WALK_CNI) $(BUILD)/$(1)/bin/rdma-device-plugin \
@@ -117,7 +124,7 @@ $(1)-programs: all $(WALK_CNI) $(BUILD)/$(1)/bin/rdma-device-plugin \
 endef
 
 $(eval $(call sanitized,asan,$$(SANITIZERS)))
-$(eval $(call sanitized,tsan,$(TSAN_LINK),test/support/tsan.c))
+$(eval $(call sanitized,tsan,$$(TSAN_LINK),test/support/tsan.c))
 
 daemon_tests = $(AS_ROOT) RDMA_BUILD=$(abspath $(BUILD)/$(1)) $(PYTHON) -m pytest -n $(TEST_JOBS) \
 	-m 'not unsanitized' $(DAEMON_TESTS)
@@ -147,31 +154,31 @@ FUZZ_OPTIONS = -timeout=20 -malloc_limit_mb=64 -artifact_prefix=$(BUILD)/fuzz/$*
 
 .SECONDARY: $(call objects,fuzzing,$(wildcard test/fuzz/fuzz_*.c))
 $(BUILD)/fuzz/fuzz_%: $(call objects,fuzzing,test/fuzz/fuzz_%.c) $(BUILD)/fuzzing/libpkg.a
-	@mkdir -p $(@D)
-	@$(CLANG) -fsanitize=fuzzer $(FUZZ_SANITIZERS) -o $@ $^ -Wl,--as-needed $(DAEMON_LIBS)
+	$(call link_with,$(CLANG) -fsanitize=fuzzer $(FUZZ_SANITIZERS),$(AS_NEEDED) $(DAEMON_LIBS))
 
 .PHONY: fuzz fuzz-replay $(FUZZ_RUNS) $(FUZZ_REPLAYS)
 fuzz: $(FUZZ_RUNS) ## Fuzz every parser for FUZZ_SECONDS
 fuzz-replay: $(FUZZ_REPLAYS) ## Run the fuzzers' seeds once
 
 # logged(command): libFuzzer is talkative, so its output is shown only after a failure.
-logged = $(1) >$(BUILD)/fuzz/$@.log 2>&1 || { tail -n 80 $(BUILD)/fuzz/$@.log; exit 1; }
+logged = $(1) >$(FUZZ_LOG) 2>&1 || { tail -n 80 $(FUZZ_LOG); exit 1; }
+FUZZ_LOG = $(if $(RESULTS),$(RESULTS)/$@.libfuzzer,$(BUILD)/fuzz/$@.log)
 
 $(FUZZ_RUNS): fuzz-%: $(BUILD)/fuzz/fuzz_%
 	@mkdir -p $(BUILD)/fuzz/found/$*
 	@$(call logged,$< $(FUZZ_OPTIONS) -max_total_time=$(FUZZ_SECONDS) \
 		$(addprefix -dict=,$(wildcard test/fuzz/$*.dict)) \
 		$(BUILD)/fuzz/found/$* test/fuzz/corpus/$*)
-	@echo "$@: $$(grep '^Done' $(BUILD)/fuzz/$@.log)"
+	@echo "$@: $$(grep '^Done' $(FUZZ_LOG))"
 
 $(FUZZ_REPLAYS): fuzz-replay-%: $(BUILD)/fuzz/fuzz_%
 	@$(call logged,$< $(FUZZ_OPTIONS) test/fuzz/corpus/$*/*)
-	@echo "$@: $$(grep -c '^Executed' $(BUILD)/fuzz/$@.log) inputs"
+	@echo "$@: $$(grep -c '^Executed' $(FUZZ_LOG)) inputs"
 
 # make bench [BENCH_FLAGS=--help]. RDMA_PEERS names a folder with the peers' binaries.
 
-$(BUILD)/bench/floor: $(BUILD)/release/test/bench/floor.o
-	$(call link,-static-pie $(GRPC_STATIC))
+$(BUILD)/bench/floor: $(BUILD)/release/test/bench/floor.o $(BUILD)/release/libpkg.a
+	$(call link,$(STATIC) $(GRPC_STATIC))
 
 $(BUILD)/bench/read_json: $(BUILD)/release/test/bench/read_json.o $(BUILD)/release/libpkg.a
 	$(call link,$(STATIC) -ljansson)

@@ -276,14 +276,31 @@ def test_what_counts_as_a_gpu(node, ids, pci_class, driver, is_gpu):
     assert len(node.inspect()["gpus"]) == is_gpu
 
 
+@pytest.mark.needs("strace")
 def test_the_scan_asks_no_ethernet_vf_for_its_port_state(node):
-    if not shutil.which("strace"):
-        pytest.skip("strace is not installed")
     host = node.build(hosts.rail_host, rails=1, vfs=4)
     command = ["strace", "-fy", "-e", "trace=read", DAEMON, "inspect", f"--host-root={host.root}"]
     trace = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert f"/{host.pfs[0].rdma}/ports/1/state" in trace
     assert not any(f"/{vf.rdma}/ports/" in trace for vf in host.vfs)
+
+
+def test_one_card_on_both_sockets(node):
+    node.build(hosts.socket_direct)
+    found = [(rdma_names(each), each["linkType"]) for each in functions(node).values()]
+    assert found == [([f"mlx5_{n}"], "ether" if n == 3 else "infiniband") for n in range(6)]
+
+
+@pytest.mark.parametrize(
+    ("ids", "driver", "device"),
+    [("15b3:1003", "mlx4_core", "mlx4_0"), ("1077:7322", "ib_qib", "qib0")],
+)
+def test_other_drivers(node, ids, driver, device):
+    card = {"ids": ids, "driver": driver, "rdma": device, "pci_class": 0x0C0600, "total_vfs": 0}
+    pf = node.build().add_pf("43:00.0", link="infiniband", rate=40, **card)
+    (rail,) = node.inspect()["rails"]
+    assert (rail["pf"], rail["rdmaDevice"]) == (pf.address, device)
+    assert functions(node)[pf.address]["linkType"] == "infiniband"
 
 
 def unpack(node, name, only=""):
