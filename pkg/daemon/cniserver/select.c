@@ -171,6 +171,13 @@ static int select_claims(struct question *request, const struct pools *pools,
 		return select_unchecked(request, pools, table, out, err);
 	select_held(request, pools, table, witness, out);
 
+	/* PodResources omits plain init containers, and sidecars before Kubernetes 1.30. */
+	if (!out->count && !request->whole_pod && request->pod_uid &&
+	    !table->checkpoint_error.code) {
+		witness = BY_UID;
+		select_held(request, pools, table, witness, out);
+	}
+
 	/* Only now that the pod is known to hold the ID does it say which resource is meant. */
 	if (request->all_units && request->device_id && out->count == 1) {
 		request->resource = out->items[0].resource;

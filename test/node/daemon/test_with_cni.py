@@ -5,7 +5,7 @@ import os
 import pytest
 
 import cni
-from kubelet import GPU, wait_until
+from kubelet import GPU, Container, wait_until
 from kubelet.pools import ETH, VFS, VFS_VARIABLE, addresses, config, shared, sriov
 
 IPAM = cni.host_local("10.1.0.0/24")
@@ -55,6 +55,20 @@ def test_pod_mode_attaches_what_the_pod_holds_and_lets_it_start(node, runtime):
     [device] = kubelet.start_pod(pod).main.rdma_devices()
     assert (device["netdev"], device["rail"], device["aligned"]) == ("rdma0", "2", True)
     assert attach(node, runtime, kubelet.admit({ETH: 1}), chained).is_empty()
+
+
+@pytest.mark.parametrize("allocation", ["spread", "bundle", "gpu"])
+def test_a_network_is_attached_for_a_holder_that_pod_resources_omits(node, runtime, allocation):
+    """Multus then passes no deviceID. A later pod of the same name holds nothing."""
+    kubelet = node.start(config(sriov(allocation=allocation)))
+    network = cni.network(resourceName=VFS, ipam=IPAM)
+    pod = kubelet.admit([Container({VFS: 1}, "init", "init"), Container({})])
+    namesake = runtime.pod("namesake", **pod.identity | {"uid": "another"})
+    assert "has not requested" in namesake.refusal(network).message
+
+    links = attach(node, runtime, pod, network).links()
+    devices = kubelet.start_pod(pod).containers[0].rdma_devices()
+    assert {device["netdev"] for device in devices} == links.keys() != set()
 
 
 def test_pod_cannot_name_another_pods_device_in_its_annotation(node, runtime):
