@@ -18,8 +18,10 @@ spec:
             # base64 -w0 70-rdma-unmanaged-vfs.rules
             source: "data:text/plain;charset=utf-8;base64,\
               IyBLZWVwcyBOZXR3b3JrTWFuYWdlciBmcm9tIGNvbmZpZ3VyaW5nIFZGIHJlcHJlc2VudG9ycywg\
-              YW5kIHRoZSBWRnMgb2YgTlZJRElBIGFkYXB0ZXJzLgpTVUJTWVNURU09PSJuZXQiLCBBQ1RJT04h\
-              PSJyZW1vdmUiLCBBVFRSe3BoeXNfcG9ydF9uYW1lfT09InBmKnZmKiIsIEVOVntOTV9VTk1BTkFH\
-              RUR9PSIxIgpTVUJTWVNURU09PSJuZXQiLCBBQ1RJT04hPSJyZW1vdmUiLCBBVFRSe2RldmljZS92\
-              ZW5kb3J9PT0iMHgxNWIzIiwgVEVTVD09ImRldmljZS9waHlzZm4iLCBFTlZ7Tk1fVU5NQU5BR0VE\
-              fT0iMSIK"
+              YW5kIHRoZSBWRnMgb2YgTlZJRElBIGFkYXB0ZXJzLgojIEEgVkYgdGhhdCByZXR1cm5zIGZyb20g\
+              YSBwb2QgaXMgcmVuYW1lZCBhdCBvbmNlLCBzbyBvbmx5IGl0cyBQQ0kgZnVuY3Rpb24ncyBwYXRo\
+              IGNhbiBiZSByZWxpZWQgb24uClNVQlNZU1RFTT09Im5ldCIsIEFDVElPTiE9InJlbW92ZSIsIEFU\
+              VFJ7cGh5c19wb3J0X25hbWV9PT0icGYqdmYqIiwgRU5We05NX1VOTUFOQUdFRH09IjEiClNVQlNZ\
+              U1RFTT09Im5ldCIsIEFDVElPTiE9InJlbW92ZSIsIEFUVFJTe3ZlbmRvcn09PSIweDE1YjMiLCBU\
+              RVNUPT0iL3N5cy9idXMvcGNpL2RldmljZXMvJGlkL3BoeXNmbiIsIEVOVntOTV9VTk1BTkFHRUR9\
+              PSIxIgo="

@@ -23,6 +23,7 @@ static const struct check {
 	{ "vf-link", .of_plane = check_vf_link },
 	{ "node-guid", .of_plane = check_node_guid },
 	{ "pool", .of_node = check_pools },
+	{ "network-manager", .of_node = check_network_manager },
 	{ "parent", .of_node = check_parents },
 	{ "partition", .of_node = check_partitions },
 	{ "no-fabric", .of_node = check_no_fabric },

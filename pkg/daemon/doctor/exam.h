@@ -58,6 +58,7 @@ void check_gpudirect_rdma(struct exam *exam);
 void check_gpudirect_storage(struct exam *exam);
 void check_spectrum_x(struct exam *exam);
 void check_pools(struct exam *exam);
+void check_network_manager(struct exam *exam);
 void check_parents(struct exam *exam);
 void check_partitions(struct exam *exam);
 void check_no_fabric(struct exam *exam);

@@ -100,6 +100,7 @@ struct function {
 	const char *setup_failure; /* why the daemon's last change to this PF failed, or NULL */
 	bool switchdev;
 	bool has_default_route; /* the host has one on it, or on an interface above it */
+	bool network_manager;   /* a VF that the host uses, and that NetworkManager manages */
 	bool no_fabric; /* it leads to no network: an InfiniBand function that manages NVSwitches */
 	bool link_disabled;   /* a VF whose PF has it at link state "disable" */
 	bool being_prepared;  /* the daemon is changing this VF; its names are the old ones */

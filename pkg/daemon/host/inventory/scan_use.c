@@ -9,6 +9,7 @@
 #include <netlink/route/route.h>
 #include <string.h>
 
+#include "pkg/daemon/host/inventory/network_manager.h"
 #include "pkg/kernel/netlink/link.h"
 
 enum { DUMP_ATTEMPTS = 3 };
@@ -203,6 +204,8 @@ int scan_host_use(struct scan *scan, struct netlink *route, struct error *err)
 			if (!function->host_use)
 				function->host_use = describe(use, netdev, scan->arena);
 		}
+		function->network_manager = function->host_use && function->kind == FUNCTION_VF &&
+					    network_manager_manages(scan->root, function);
 	}
 	return 0;
 }

@@ -178,6 +178,11 @@ enum refusal pool_refusal(const struct draft *draft, const struct pool *pool,
 			      "it is on %s, and with \"multiplane\": \"hardware\" only plane 0 is "
 			      "offered",
 			      plane->title);
+	if (unusable && unusable == function->host_use && function->network_manager)
+		return refuse(why, REFUSAL_UNUSABLE,
+			      "the host uses it (%s) through NetworkManager; if it is meant for "
+			      "pods, mark it unmanaged",
+			      unusable);
 	if (unusable && unusable == function->host_use)
 		return refuse(why, REFUSAL_UNUSABLE,
 			      "the host uses it (%s); name it in \"pciAddresses\" "
