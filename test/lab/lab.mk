@@ -14,7 +14,7 @@ lab-up: lab-ready ## Keep a lab running until Ctrl-C
 	@$(LAB) up
 
 test-lab: lab-ready ## Run the lab tests
-	$(LAB) test -m 'not long' $(LAB_TESTS)
+	$(LAB) test $(call results,lab) -m 'not long' $(LAB_TESTS)
 
 test-lab-long: lab-ready ## Run the lab tests that are too long for CI
 	$(LAB) test -m long $(LAB_TESTS)

@@ -60,6 +60,8 @@ def created() -> Iterator[None]:
             commands += _wire_commands(wire)
         commands.append(f"address add {CONTROL_PLANE_ADDRESS}/24 dev wire{MANAGEMENT}")
         commands.append(f"address add {API_SERVICE_ADDRESS}/32 dev lo")
+        for node in NODES:
+            commands.append(f"route add 10.244.{node}.0/24 via {node_address(node)}")
         run("ip", "-batch", "-", stdin="\n".join(commands))
         yield
 

@@ -90,10 +90,11 @@ the required terms, so each of them gets the group's expression.
 {{- define "rdma.hookPod" -}}
 restartPolicy: Never
 enableServiceLinks: false
+{{- /* OpenShift's SCC chooses the user. Where none applies, runAsNonRoot would stop the pod. */}}
 {{- if ne .Values.platform "openshift" }}
 # The daemons' way to the API server, which no network policy closes.
 hostNetwork: true
-securityContext: {runAsUser: 65534}
+securityContext: {runAsUser: 65534, runAsNonRoot: true}
 {{- end }}
 nodeSelector: {kubernetes.io/os: linux}
 # A node that has run the daemon has the image.
@@ -122,7 +123,6 @@ containers:
     terminationMessagePolicy: FallbackToLogsOnError
     resources: {{- toYaml .Values.resources | nindent 6 }}
     securityContext:
-      runAsNonRoot: true
       readOnlyRootFilesystem: true
       allowPrivilegeEscalation: false
       capabilities: {drop: [ALL]}

@@ -14,9 +14,7 @@ from kubelet import GPU, wait_until
 from kubelet.pools import VFS, config, shared, sriov
 
 pytestmark = needs_helm
-needs_promtool = pytest.mark.skipif(
-    not shutil.which("promtool"), reason="needs promtool: make deps-test"
-)
+needs_promtool = pytest.mark.needs("promtool")
 
 MONITORING = {"expose": True} | {
     key: {"enabled": True} for key in ("podMonitor", "rules", "dashboard")

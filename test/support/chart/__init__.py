@@ -3,7 +3,6 @@
 import functools
 import json
 import re
-import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +16,7 @@ CHART = PROJECT / "deploy/helm"
 PRESETS = sorted(path.name for path in (CHART / "examples").iterdir())
 WITH_MULTUS = "--api-versions=k8s.cni.cncf.io/v1"
 
-needs_helm = pytest.mark.skipif(not shutil.which("helm"), reason="needs helm: make deps-test")
+needs_helm = pytest.mark.needs("helm")
 
 
 class Refused(Exception):
