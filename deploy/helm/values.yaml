@@ -123,7 +123,7 @@ test:
   resourceName: ""  # the first pool that has a network, else the first shared one
   image: ""  # ours; give the workload's to check its libibverbs
 
-# README.md has the measured use.
+# The manual has the measured use, in docs/internals/performance.md.
 resources:
   requests: {cpu: 10m, memory: 16Mi}
   limits: {memory: 128Mi}

@@ -1,1 +1,1 @@
-"""make bench: us, the peers and a floor on the same work. docs/performance.md has the method."""
+"""make bench: us, the Go plugins and a floor, as docs/internals/performance.md describes."""

@@ -1,4 +1,4 @@
-"""Prints the figures as the Markdown of docs/performance.md."""
+"""Prints the figures as the Markdown of docs/internals/performance.md."""
 
 import argparse
 import functools
@@ -59,7 +59,7 @@ def _conditions(load: float) -> str:
     return (
         f"- Machine: {os.cpu_count()} cores of {model[1] if model else platform.machine()}, "
         f"Linux {platform.release()}, state on {disk}; load average {load:.1f} at the start.\n"
-        f"- Peers: {_peer_versions()}."
+        f"- Go plugins: {_peer_versions()}."
     )
 
 

@@ -189,7 +189,7 @@ def ipam_rows(rounds: int) -> Iterator[Row]:
     ms, _ = _measure(_sides_with_ipam(), 1, rounds)
     targets = within(1.5, ms), at_least("10 times faster", ratio(ms["peer"], ms["ours"]), 10)
     target = Target("; ".join(each.text for each in targets), all(each.met for each in targets))
-    work = f"ADD of {len(RAILS)} macvlan rails with our IPAM (peers: `host-local`)"
+    work = f"ADD of {len(RAILS)} macvlan rails with our IPAM (theirs: `host-local`)"
     yield Row.of(work, "ms", ms, target)
 
 

@@ -41,7 +41,7 @@ def dra_rows() -> Iterator[Row]:
         ("claim to running pod", "ms", running, "no slower", 1),
     ):
         target = at_least(wording, ratio(figures.get("peer"), figures["ours"]), gain)
-        yield Row.of(f"DRA: {work}, emulated (peers: DRANET)", unit, figures, target)
+        yield Row.of(f"DRA: {work}, emulated (theirs: DRANET)", unit, figures, target)
 
 
 PARTS = {"lab": vf_rows, "lab-dra": dra_rows}

@@ -56,7 +56,7 @@ def _with_dra() -> Row:
 def first_start_rows() -> Iterator[Row]:
     progress("first starts")
     yield _first_start("our", config(sriov()), VFS)
-    yield _first_start("a peer's", PEER_CONFIG, "intel.com/vfs")
+    yield _first_start("a Go plugin's", PEER_CONFIG, "intel.com/vfs")
     yield _with_dra()
 
 

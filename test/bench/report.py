@@ -104,5 +104,14 @@ def markdown(lines: Iterable[Sequence[str]]) -> str:
 
 
 def table(rows: Iterable[Row]) -> str:
-    heading = ["Work", "Ours", "Peers", "Floor", "Peers / ours", "Ours / floor", "Target", "Met"]
+    heading = [
+        "Work",
+        "Ours",
+        "Go plugins",
+        "Floor",
+        "Theirs / ours",
+        "Ours / floor",
+        "Target",
+        "Met",
+    ]
     return markdown([heading, ["---", *["---:"] * 5, "---", "---"], *map(_cells, rows)])

@@ -21,10 +21,10 @@ def rows() -> Iterator[Row]:
     plugins = _mib(peer(name) for name in ("sriovdp", "k8s-rdma-shared-dp"))
     target = at_most("under 17 MiB", unpacked, 17)
     yield Row(
-        "Image unpacked (peers: both plugins' binaries)", "MiB", unpacked, plugins, None, target
+        "Image unpacked (theirs: both plugins' binaries)", "MiB", unpacked, plugins, None, target
     )
 
     ours = _mib([image / "usr/bin/rdma-cni"])
     chain = _mib(peer_plugin(name) for name in ("macvlan", "tuning", "sbr"))
     target = at_most("under 2 MiB", ours, 2)
-    yield Row("CNI binary (peers: `macvlan`, `tuning`, `sbr`)", "MiB", ours, chain, None, target)
+    yield Row("CNI binary (theirs: `macvlan`, `tuning`, `sbr`)", "MiB", ours, chain, None, target)

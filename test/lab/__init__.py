@@ -1,1 +1,1 @@
-"""A Kubernetes node with SR-IOV and RDMA, emulated in QEMU. See docs/development.md."""
+"""A Kubernetes node with SR-IOV and RDMA, emulated in QEMU. See docs/internals/lab.md."""

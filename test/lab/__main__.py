@@ -1,15 +1,17 @@
 """The lab's command line. Run it as test/lab/run."""
 
 import argparse
+import contextlib
 import functools
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from lab import demo, machine, network, node, peers, session
+from lab import demo, machine, mpi_image, network, node, peers, session
 from lab.process import LabError, progress, wait_for
 from lab.product import DEFAULT_VF_COUNTS, USUAL, Attach, Product
 
@@ -25,9 +27,13 @@ def _require_multus() -> None:
         raise LabError(reason)
 
 
-def up(_: list[str]) -> int:
-    """start a lab and keep it up until interrupted; tests then run against it"""
-    with session.started():
+def up(words: list[str]) -> int:
+    """[1|2]: keep a lab of that many nodes up until interrupted; tests then run against it"""
+    has_two = _choice(words or ["1"], "1", "2") == "2"
+    with (
+        session.started() as cluster,
+        session.second_node(cluster) if has_two else contextlib.nullcontext(),
+    ):
         progress("The lab is up. Ctrl-C removes it.")
         while True:
             signal.pause()
@@ -92,6 +98,15 @@ def import_images(words: list[str]) -> int:
     return 0
 
 
+def save_mpi_image(words: list[str]) -> int:
+    """ARCHIVE: write the image with Open MPI there"""
+    if len(words) != 1:
+        raise LabError("expected the path of an image archive")
+    shutil.copy(mpi_image.archive(), words[0])
+    progress(f"{words[0]} holds {mpi_image.IMAGE}")
+    return 0
+
+
 def multus(words: list[str]) -> int:
     """on|off: put Multus in front of the cluster's network on every node, or take it away"""
     is_wanted = _choice(words, "on", "off") == "on"
@@ -130,6 +145,7 @@ _COMMANDS: dict[str, Callable[[list[str]], int]] = {
     "down": down,
     "install": install,
     "import": import_images,
+    "mpi-image": save_mpi_image,
     "multus": multus,
     "cable": cable,
     "node": on_node,

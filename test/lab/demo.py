@@ -10,7 +10,7 @@ def _show_mpi(product: Product) -> None:
     product.install(mpi.POOL, rails=RAIL_POLICY)
     progress(f"Each node offers {mpi.POOL.resource}: {mpi.POOL.amount}")
 
-    progress("Starting the workers of the MPI job in docs/workloads.md, which run rdma-check")
+    progress("Starting the workers of the MPI job in docs/how-to/jobs.md, which run rdma-check")
     workers = mpi.start_workers(product)
     for worker in workers:
         for interface in worker.interfaces():

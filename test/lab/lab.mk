@@ -2,16 +2,21 @@
 
 LAB = RDMA_BUILD=$(abspath $(BUILD)) test/lab/run
 LAB_TESTS ?= test/lab
+NODES ?= 1
 
-.PHONY: lab-ready demo lab-up test-lab test-lab-long test-lab-crio
+.PHONY: lab-ready demo lab-up mpi-image test-lab test-lab-long test-lab-crio
 lab-ready: deps-lab
-	@$(MAKE) --no-print-directory image
+	@$(MAKE) --no-print-directory dist
 
 demo: lab-ready ## Boot the lab, install the chart and pass RDMA traffic
 	@$(LAB) demo
 
-lab-up: lab-ready ## Keep a lab running until Ctrl-C
-	@$(LAB) up
+lab-up: lab-ready ## Keep a lab of NODES nodes running until Ctrl-C
+	@$(LAB) up $(NODES)
+
+mpi-image: deps-lab ## Build the walk-through's MPI image as an archive
+	@mkdir -p $(BUILD)
+	@$(LAB) mpi-image $(BUILD)/mpi-example.tar
 
 test-lab: lab-ready ## Run the lab tests
 	$(LAB) test $(call results,lab) -m 'not long' $(LAB_TESTS)

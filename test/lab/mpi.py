@@ -1,4 +1,4 @@
-"""Runs the MPIJob of docs/workloads.md on two nodes.
+"""Runs the MPIJob of docs/how-to/jobs.md on two nodes.
 
 The lab has neither the MPI Operator nor DNS, so this module does the operator's part: it makes a
 pod of each replica, and gives the launcher a hostfile with the workers' addresses.
@@ -33,7 +33,7 @@ class Outcome:
 
 
 def _example() -> Object:
-    page = (session.PROJECT / "docs/workloads.md").read_text()
+    page = (session.PROJECT / "docs/how-to/jobs.md").read_text()
     (text,) = re.findall(r"^```yaml\n(apiVersion: \S+\nkind: MPIJob\n.*?)^```", page, re.M | re.S)
     return dict(yaml.safe_load(text)["spec"])
 

@@ -1,4 +1,7 @@
-"""An image with Debian's Open MPI, UCX and OpenSSH, and a program that does one all-reduce."""
+"""An image with Debian's Open MPI, UCX and OpenSSH, and a program that does one all-reduce.
+
+The walk-through uses it on real clusters too, so it also has the provider for ConnectX adapters.
+"""
 
 import shutil
 from pathlib import Path
@@ -7,7 +10,7 @@ from lab import cache, debian, images, system
 from lab.images import LIBRARIES
 from lab.process import run
 
-IMAGE = "localhost/mpi:lab"
+IMAGE = "localhost/mpi-example:1"
 
 _SOURCE = Path(__file__).with_name("on_node") / "allreduce.c"
 # They are unpacked and not installed, because Debian's UCX depends on all of ROCm.
@@ -21,10 +24,12 @@ _PROGRAMS = f"""
     /usr/bin/allreduce /usr/bin/mpirun.openmpi /usr/bin/prte /usr/bin/prted /usr/bin/ssh
     /usr/sbin/sshd /usr/lib/openssh/sshd-session /usr/lib/openssh/sshd-auth
     /{LIBRARIES}/ucx/libuct_ib.so.0 /{LIBRARIES}/pmix2/lib/pmix/pmix_mca_pcompress_zlib.so
+    /{LIBRARIES}/libibverbs/libmlx5-rdmav34.so
 """.split()
 _LINKS = {"mpirun": "mpirun.openmpi", "prterun": "prte"}
 _FOLDERS = f"etc/openmpi usr/share/openmpi usr/share/prte {LIBRARIES}/pmix2/share".split()
 _SETTINGS = {
+    "libibverbs.d/mlx5.driver": "driver mlx5\n",
     "passwd": "root:x:0:0::/root:/bin/sh\nsshd:x:100:65534::/run/sshd:/bin/false\n",
     "ssh/sshd_config": "HostKey /root/.ssh/id_ed25519\nUsePAM no\n",
     "ssh/ssh_config": "StrictHostKeyChecking no\nLogLevel ERROR\nConnectionAttempts 60\n",

@@ -12,7 +12,7 @@ from lab.process import LabError
 
 _MULTUS_CONFIG = f"{node.CNI_CONFIG}/00-multus.conf"
 _GROUP = "k8s.cni.cncf.io"
-_DEFINITION = f"network-attachment-definitions.{_GROUP}"
+DEFINITION = f"network-attachment-definitions.{_GROUP}"
 _RESOURCE_KEY = "k8s.v1.cni.cncf.io/resourceName"
 
 
@@ -52,12 +52,12 @@ def define_networks(cluster: Cluster) -> None:
     """Teaches the API server Multus's NetworkAttachmentDefinition."""
     spec = {"type": "object", "properties": {"config": {"type": "string"}}}
     schema = {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}}
-    names = {"plural": _DEFINITION.partition(".")[0], "kind": "NetworkAttachmentDefinition"}
+    names = {"plural": DEFINITION.partition(".")[0], "kind": "NetworkAttachmentDefinition"}
     cluster.apply(
         {
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
-            "metadata": {"name": _DEFINITION},
+            "metadata": {"name": DEFINITION},
             "spec": {
                 "group": _GROUP,
                 "scope": "Namespaced",
@@ -66,7 +66,7 @@ def define_networks(cluster: Cluster) -> None:
             },
         }
     )
-    cluster.kubectl("wait", "--for=condition=Established", f"crd/{_DEFINITION}")
+    cluster.kubectl("wait", "--for=condition=Established", f"crd/{DEFINITION}")
 
 
 def network(name: str, resource: str, config: Object) -> Object:

@@ -174,6 +174,7 @@ class Product:
         self._values, self._nodes = values, nodes
 
     def uninstall(self) -> None:
+        """Also makes the next deploy() start afresh, whatever others have done to the release."""
         self._values = None
         self.helm("uninstall", "--ignore-not-found", RELEASE)
         wait_for("the daemon to go", lambda: not pods.listed(self.cluster, _DAEMON_SELECTOR))

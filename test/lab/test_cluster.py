@@ -102,7 +102,7 @@ def test_the_status_names_holders_and_leaf_switches(product: Product) -> None:
 
 
 def the_manuals_affinity() -> Object:
-    page = (session.PROJECT / "docs/cluster.md").read_text()
+    page = (session.PROJECT / "docs/how-to/monitoring.md").read_text()
     block = next(
         each for each in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL) if "nodeAffinity" in each
     )

@@ -46,7 +46,7 @@ def test_the_api_server_accepts_the_preset(cluster: Cluster, preset: Path) -> No
 def test_the_api_server_accepts_the_example_workloads(cluster: Cluster) -> None:
     for example in MANIFESTS.glob("examples/*.yaml"):
         assert dry_run(cluster, example.read_text()) == ["pod"]
-    page = (session.PROJECT / "docs/workloads.md").read_text()
+    page = (session.PROJECT / "docs/how-to/jobs.md").read_text()
     assert "job" in dry_run(cluster, re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0])
 
 
@@ -73,7 +73,7 @@ def test_an_upgrade_interrupts_nothing_and_an_uninstall_strands_no_pod(product: 
     assert ordinary.interfaces() == []
     pods.delete_all(product.cluster)
 
-    # The runtime tears pods down with the current list, so docs/install.md asks for a sweep.
+    # The runtime tears pods down with the current list, so the manual asks for a sweep.
     def is_swept() -> bool:
         node.run(f"{node.CNI_BIN}/rdma-cni sweep")
         return not leaks.records()

@@ -1,6 +1,6 @@
 # NVIDIA Spectrum-X: one unit of nvidia.com/spectrum-x is a VF on both planes of all eight rails, and
 # the network default/spectrum-x attaches them. Open vSwitch must run on the nodes.
-# The manual's docs/spectrum-x.md says what to adapt, and what NVIDIA's own tools must do first.
+# The manual's docs/how-to/spectrum-x.md says what to adapt, and what NVIDIA's own tools must do first.
 clusterApi:
   enabled: true
 memlock: unlimited  # lets pods that are not root register memory, where the runtime has NRI on

@@ -101,8 +101,8 @@ def test_one_version_everywhere():
     assert chart["version"] == chart["appVersion"] == VERSION
     for name in PROGRAMS:
         assert VERSION in output(BIN / name, "--version", stderr=subprocess.STDOUT).split()
-    for path in PROJECT / "Containerfile", *PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md"):
-        assert set(re.findall(r"/rdma-device-plugin:(\d[\d.]*\d)", path.read_text())) <= {VERSION}
+    for path in PROJECT / "Containerfile", PROJECT / "README.md", *PROJECT.glob("docs/*/*.md"):
+        assert set(re.findall(r"rdma-device-plugin[:-](\d[\d.]*\d)", path.read_text())) <= {VERSION}
 
 
 def test_the_containerfile_copies_what_its_build_needs(tmp_path):

@@ -178,7 +178,7 @@ def test_the_manuals_commands_clean_a_node_whose_daemon_is_gone(node, shown):
     node.build(hosts.rail_host)
     start(node, shown, config(shared()))
     node.daemon.stop()
-    page = (PROJECT / "docs/cluster.md").read_text()
+    page = (PROJECT / "docs/how-to/upgrade.md").read_text()
     commands = page.partition("clean it by hand:\n\n```sh\n")[2].partition("```")[0]
     for line in commands.replace("NODE", shown.name).splitlines():
         script = "printf '%s\\n' " + line.removeprefix("kubectl")

@@ -207,7 +207,7 @@ def page(name):
 def test_the_examples_in_the_docs_give_pools(node):
     node.build(hosts.rail_host, rails=2, vfs=8)
     examples = re.findall(
-        r"```json\n(.*?)```", page("configuration.md") + page("migration.md"), re.S
+        r"```json\n(.*?)```", page("reference/configuration.md") + page("how-to/migration.md"), re.S
     )
     assert len(examples) >= 4
     for example in examples:
@@ -229,4 +229,6 @@ def test_the_reference_has_every_key_and_flag(node):
     usage = subprocess.run([DAEMON, "--help"], capture_output=True, text=True, check=True).stdout
     names |= set(re.findall(r"^ +(--[a-z-]+)", usage, re.M))
     assert len(names) > 40
-    assert {name for name in names if f"`{name}`" not in page("configuration.md")} == set()
+    assert {
+        name for name in names if f"`{name}`" not in page("reference/configuration.md")
+    } == set()

@@ -1,7 +1,7 @@
 """The peers' own binaries and our daemon, on the same hosts and configs.
 
 Device lists, options, Allocate answers and device-info files must be equal, but for the differences
-that a case names. Each of those must be a row of the table in docs/migration.md.
+that a case names. Each of those must be a row of the table in docs/reference/go-plugins.md.
 
 Where a peer is absent, a recording of it stands in: see dropin/recordings.py.
 """
@@ -31,7 +31,9 @@ def node(node, request):
 
 def table_rows():
     return set(
-        re.findall(r"^\| \*\*(.+?)\*\* \|", (PROJECT / "docs/migration.md").read_text(), re.M)
+        re.findall(
+            r"^\| \*\*(.+?)\*\* \|", (PROJECT / "docs/reference/go-plugins.md").read_text(), re.M
+        )
     )
 
 

@@ -15,8 +15,10 @@ from hosts.tree import UNREADABLE
 GPU_CHECKS = {"acs", "iommu", "gpu-distance", "gpudirect-rdma", "gpudirect-storage"}
 CHECKS = GPU_CHECKS | set("modules netns-mode port pcie-link dpu sriov kubelet cni".split())
 # Those that are left out where they do not apply.
-OPTIONAL = set("vf-link node-guid parent partition no-fabric uverbs smi dra nri".split())
-DOCS = Path(__file__).parents[3] / "docs/doctor.md"
+OPTIONAL = set(
+    "vf-link node-guid parent partition no-fabric uverbs smi dra nri network-manager".split()
+)
+DOCS = Path(__file__).parents[3] / "docs/reference/doctor.md"
 NIC = "mlx5_0 (0000:20:00.0)"
 GPU = "GPU 0000:1f:00.0"
 ROOT_PORT, UPSTREAM, GPU_PORT, NIC_PORT = "1c:01.0", "1d:00.0", "1e:00.0", "1e:01.0"

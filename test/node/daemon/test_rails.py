@@ -1,6 +1,5 @@
 """Rail discovery, listed rails and topology files, as `inspect --json` shows them."""
 
-import json
 import re
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pytest
 import hosts
 from hosts import captures, layouts, machines
 
-DOCS = Path(__file__).parents[3] / "docs/rails.md"
+DOCS = Path(__file__).parents[3] / "docs/reference/rails.md"
 POOLS = [{"resourceName": "rdma/all", "mode": "shared"}]
 
 
@@ -281,13 +280,13 @@ def test_a_bad_topology_file_is_named_with_its_line(node, sandbox):
     assert f'{path}: line 2: <pci> has busid "mlx5_0"' in done.stderr + done.stdout
 
 
-def examples(language):
-    return re.findall(rf"```{language}\n(.*?)```", DOCS.read_text(), re.DOTALL)
+def examples(language, page=DOCS):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 def test_the_docs_listed_rails(node):
     host = node.build(hosts.rail_host, vfs=8)
-    node.write_config(examples("json")[0])
+    node.write_config(examples("json", DOCS.with_name("configuration.md"))[0])
     seen = node.inspect()
     assert [(rail["pf"], rail["gpus"]) for rail in seen["rails"]] == [
         (pf.address, [gpu.address]) for pf, gpu in zip(host.pfs, host.gpus, strict=True)
@@ -299,7 +298,7 @@ def test_the_docs_topology_file(node, sandbox):
     node.build(machines.guest_without_numa)
     path = sandbox.scratch / "topology.xml"
     path.write_text(examples("xml")[0])
-    node.write_config(json.loads(examples("json")[2]) | {"topologyFile": str(path)})
+    node.write_config({"topologyFile": str(path)})
     first, second = node.inspect()["rails"]
     assert (short(first["pf"]), short(first["gpus"][0])) == ("0102", "0001")
     assert (short(second["pf"]), short(second["gpus"][0])) == ("0101", "0002")

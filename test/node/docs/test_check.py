@@ -1,4 +1,4 @@
-"""The examples, tables and quotations of rdma-check.md, workloads.md and troubleshooting.md."""
+"""The examples, tables and quotations of rdma-check.md, pod.md, jobs.md and troubleshooting.md."""
 
 import json
 import re
@@ -11,9 +11,10 @@ import yaml
 from chart import WITH_MULTUS, needs_helm, preset, render
 from standins import PROGRAM, ROOT, Bench, Report
 
-CHECK_PAGE = (ROOT / "docs/rdma-check.md").read_text()
-JOBS_PAGE = (ROOT / "docs/workloads.md").read_text()
-TROUBLE_PAGE = (ROOT / "docs/troubleshooting.md").read_text()
+CHECK_PAGE = (ROOT / "docs/reference/rdma-check.md").read_text()
+POD_PAGE = (ROOT / "docs/reference/pod.md").read_text()
+JOBS_PAGE = (ROOT / "docs/how-to/jobs.md").read_text()
+TROUBLE_PAGE = (ROOT / "docs/how-to/troubleshooting.md").read_text()
 RESOURCE = "nvidia.com/sriovlegacy_12"
 POOL = {"resourceName": RESOURCE, "mode": "sriov", "rails": ["1", "2"], "allocation": "bundle"}
 WITH_CUDA = ("verbs", "cuda", "cufile")
@@ -132,13 +133,13 @@ def test_the_mpi_job_gives_each_rank_its_own_pods_devices(jobs):
 
 def test_the_tables_describe_what_the_daemon_writes(jobs):
     pod = jobs.pods[0]
-    assert names_in(JOBS_PAGE, "File") == {p.name for p in pod.folder.glob("[!.]*")}
+    assert names_in(POD_PAGE, "File") == {p.name for p in pod.folder.glob("[!.]*")}
     (device, _) = json.loads((pod.folder / "devices.json").read_text())["devices"]
     optional = {"address", "gidIndex", "aligned", "note", "trafficClass", "purpose", "attached"}
-    assert names_in(JOBS_PAGE, "Key") - device.keys() == optional | {"plane"}
-    assert device.keys() <= names_in(JOBS_PAGE, "Key")
+    assert names_in(POD_PAGE, "Key") - device.keys() == optional | {"plane"}
+    assert device.keys() <= names_in(POD_PAGE, "Key")
     defaults = re.findall(r'export (\w+)="\$\{\w+-(.*)\}"', (pod.folder / "env").read_text())
-    assert [[f"`{name}`", f"`{value}`"] for name, value in defaults] == table(JOBS_PAGE, "Variable")
+    assert [[f"`{name}`", f"`{value}`"] for name, value in defaults] == table(POD_PAGE, "Variable")
 
 
 @pytest.mark.slow

@@ -6,7 +6,8 @@ import yaml
 
 from chart import PROJECT
 
-PAGE = (PROJECT / "docs/cluster.md").read_text()
+PAGE = (PROJECT / "docs/reference/cluster.md").read_text()
+HOW_TO = (PROJECT / "docs/how-to/monitoring.md").read_text()
 SOURCES = PROJECT / "pkg/daemon/cluster"
 
 
@@ -18,9 +19,9 @@ def first_column(heading):
 def test_the_labels_of_the_table_and_the_examples_are_the_daemons():
     labels = set(re.findall(r'API_DOMAIN "/([\w-]+)"', (SOURCES / "node_patch.c").read_text()))
     assert first_column("Labels") == labels
-    examples = "".join(re.findall(r"^```yaml\n(.*?)^```", PAGE, re.M | re.S)[:1])
+    examples = "".join(re.findall(r"^```yaml\n(.*?)^```", HOW_TO, re.M | re.S)[:1])
     assert yaml.safe_load(examples).keys() == {"affinity"}
-    assert set(re.findall(r"rdma\.internal/([a-z-]+)(?![\w/])", PAGE)) <= labels
+    assert set(re.findall(r"rdma\.internal/([a-z-]+)(?![\w/])", PAGE + HOW_TO)) <= labels
 
 
 def test_the_events_of_the_table_are_the_daemons():

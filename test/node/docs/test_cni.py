@@ -1,4 +1,4 @@
-"""The examples of docs/cni.md."""
+"""The examples of docs/reference/cni.md."""
 
 import json
 import re
@@ -8,16 +8,15 @@ from cni import StandInDaemon, fixtures, network, unit
 
 runtime, host = fixtures.runtime, fixtures.host
 
-PAGE = (Path(__file__).parents[3] / "docs/cni.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/reference/cni.md").read_text()
 
 
 def test_the_examples_give_the_interfaces_that_the_page_names(runtime, host):
     examples = re.findall(r"```json\n(.*?)```", PAGE, re.S)
-    resolved, masters, chained, routed = map(json.loads, examples)
+    resolved, routed, chained = map(json.loads, examples)
     vfs = {"1": host.pfs[0].vfs[0], "2": host.pfs[1].vfs[0]}
     expected = [
         (resolved, ["net1", "net1r2"]),
-        (masters, ["net1", "net1r2"]),
         (routed, ["net1", "net1r2"]),
         (network(**chained), ["rdma0", "rdma1"]),
     ]

@@ -6,16 +6,15 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import yaml
 
 import hosts
-from chart import PROJECT, helm, needs_helm
+from chart import CHART, PROJECT
 from kubelet import GPU, wait_until
 from kubelet.pools import IB, VFS, config, rail, shared, sriov
 
 PAGES = {
     str(path.relative_to(PROJECT)): path.read_text()
-    for path in [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
+    for path in [PROJECT / "README.md", CHART / "README.md", *sorted(PROJECT.glob("docs/**/*.md"))]
 }
 MANUAL = "".join(PAGES.values())
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
@@ -56,6 +55,13 @@ def test_the_readme_leads_to_every_page():
     assert PAGES.keys() - {target for target, _ in links("README.md")} == {"README.md"}
 
 
+@pytest.mark.parametrize("page", PAGES)
+def test_the_go_plugins_are_called_by_name_and_caveats_stand_in_two_pages(page):
+    assert not re.findall(r"(?<![\w`-])[Pp]eers\b|\bpeer's", prose(page))
+    if page not in ("README.md", "docs/internals/testing.md"):
+        assert not re.findall(r"(?:has|have) not (?:been )?run|untested|been tried", prose(page))
+
+
 def test_the_files_that_the_pages_name_exist():
     named = set(re.findall(r"(?<![\w/.-])(?:cmd|deploy|pkg|test)/[\w./-]*\w", MANUAL))
     assert named and [path for path in named if not (PROJECT / path).exists()] == []
@@ -70,35 +76,24 @@ def test_the_make_targets_that_the_pages_name_exist():
 
 
 def test_the_architecture_names_every_package():
-    rows = "".join(re.findall(r"^\|[^|]*", PAGES["docs/architecture.md"], re.M))
+    rows = "".join(re.findall(r"^\|[^|]*", PAGES["docs/internals/architecture.md"], re.M))
     packages = {path.parent.name for path in PROJECT.glob("pkg/**/*.[ch]")}
     assert packages - set(re.findall(r"`(\w+)`", rows)) == set()
 
 
-@needs_helm
-def test_the_readmes_install_command(monkeypatch):
-    monkeypatch.chdir(PROJECT)
-    (command,) = re.findall(r"^helm (.*)", "".join(examples("README.md", "sh")), re.M)
-    assert "kind: DaemonSet" in helm(*shlex.split(command), "--dry-run=client")
-
-
-def test_the_readmes_pod_is_the_one_that_the_lab_runs():
-    (pod,) = examples("README.md", "yaml")
-    shipped = (PROJECT / "deploy/manifests/examples/sriovlegacy.yaml").read_text()
-    assert yaml.safe_load(pod) == yaml.safe_load(shipped)
-
-
 def test_the_openshift_commands_prepare_the_namespace_that_they_install_into():
-    (script,) = [each for each in examples("docs/install.md", "sh") if each.startswith("oc ")]
-    create, label, install = map(shlex.split, script.splitlines())
+    (script,) = [
+        each for each in examples("docs/how-to/openshift.md", "sh") if "helm install" in each
+    ]
+    create, label, install, test = map(shlex.split, script.splitlines())
     namespace = install[install.index("-n") + 1]
     assert create[1:] == ["create", "namespace", namespace]
-    assert label[1:4] == ["label", "namespace", namespace]
+    assert label[1:4] == ["label", "namespace", namespace] and namespace in test
 
 
 def test_the_gpu_example_gives_the_vfs_beside_the_gpus(node):
     host = node.build(hosts.rail_host, rails=4, vfs=1)
-    (example,) = examples("docs/gpu-alignment.md", "json")
+    (example,) = examples("docs/reference/gpu-alignment.md", "json")
     kubelet = node.start(example)
     kubelet.wait_for(VFS, healthy=4)
     pod = kubelet.run({GPU: [host.gpus[1].uuid, host.gpus[3].uuid], VFS: 2})
@@ -114,7 +109,7 @@ def test_the_table_of_metrics_is_what_the_daemon_serves(node):
     kubelet = node.start(config(sriov(allocation="gpu"), shared(), empty, rails=rails))
     node.wait_until_ready()
     kubelet.run({VFS: 1, GPU: 1})
-    rows = re.findall(r"^\| `(rdma_\w+)` \|([^|]*)\|", PAGES["docs/metrics.md"], re.M)
+    rows = re.findall(r"^\| `(rdma_\w+)` \|([^|]*)\|", PAGES["docs/reference/metrics.md"], re.M)
     documented = {name: set(re.findall(r"\w+", labels)) for name, labels in rows}
 
     def served():

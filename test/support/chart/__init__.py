@@ -84,7 +84,6 @@ def render(*flags: str, **values: Any) -> Release:
 
 def examples(language: str) -> list[str]:
     """The code blocks of the manual's pages about the chart."""
-    pages = "".join(
-        (PROJECT / f"docs/{name}.md").read_text() for name in ("install", "models", "tenants")
-    )
+    names = ("install", "openshift", "pools", "tenants")
+    pages = "".join((PROJECT / f"docs/how-to/{name}.md").read_text() for name in names)
     return re.findall(rf"^```{language}\n(.*?)^```", pages, re.M | re.S)

@@ -1,6 +1,6 @@
 /*
  * Chooses the rails of a host with GPUs: the nearest NICs, of those the fastest, and of those no
- * more than the rest of the machine suggests. docs/rails.md gives the rules in words.
+ * more than the rest of the machine suggests. docs/reference/rails.md gives the rules in words.
  */
 #include "pkg/daemon/model/rails/discovery.h"
 
