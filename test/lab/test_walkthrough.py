@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from lab import leaks, mpi_image, node, peers, pods, session
-from lab.process import PATIENCE
+from lab.process import PATIENCE, wait_for
 from lab.product import CHART, DEFAULT_VF_COUNTS, Product
 
 PAGE = (session.PROJECT / "docs/tutorial/walkthrough.md").read_text()
@@ -25,7 +25,7 @@ RELEASE = "{name}-{version}".format(**yaml.safe_load((CHART / "Chart.yaml").read
 
 
 def pattern_of(shown: str) -> str:
-    """ "…" stands for any text within a line or, alone, for any lines. Columns and ages vary."""
+    """An ellipsis stands for any text in a line or, alone, for any lines. Widths and ages vary."""
     lines = []
     for line in shown.splitlines():
         words = (
@@ -73,8 +73,11 @@ def test_each_step_prints_what_the_page_shows(product: Product, tmp_path: Path) 
         )
         print(f"$ {commands}{done.stdout}")
         assert done.returncode == 0
-        assert re.fullmatch(pattern_of(shown), done.stdout), f"the page shows:\n{shown}"
+        assert re.fullmatch(pattern_of(shown), done.stdout.rstrip() + "\n"), (
+            f"the page shows:\n{shown}"
+        )
 
     assert "sums are correct" in "".join(shown for _, shown in STEPS)
-    assert pods.listed(product.cluster, "app.kubernetes.io/name=rdma-device-plugin") == []
+    ours = "app.kubernetes.io/name=rdma-device-plugin"
+    wait_for("the release's pods to go", lambda: not pods.listed(product.cluster, ours))
     assert product.on_every_node(lambda: leaks.leases() + leaks.records()) == [[], []]

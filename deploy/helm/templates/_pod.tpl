@@ -104,6 +104,14 @@ affinity:
       - weight: 100
         preference:
           matchExpressions: [{key: rdma.internal/ready, operator: Exists}]
+      {{- with .Values.nodeSelector }}
+      - weight: 100
+        preference:
+          matchExpressions:
+            {{- range $key, $value := . }}
+            - {key: {{ quote $key }}, operator: In, values: [{{ quote $value }}]}
+            {{- end }}
+      {{- end }}
 # A toleration without a key would let the pod go to a node that is down.
 tolerations:
   - {key: nvidia.com/gpu, operator: Exists}

@@ -100,7 +100,7 @@ int interfaces_require(const struct container_devices *devices, const struct all
 	const struct container_device *lacking = NULL;
 	bool others_attached = false;
 
-	/* PodResources leaves out plain init containers, so Multus attaches nothing for them. */
+	/* PodResources leaves out plain init containers, so their devices may stay unattached. */
 	if (!row->pod_name || !row->needs_interfaces || !allocation_is_exclusive(row))
 		return 0;
 	for_each(device, devices->items, devices->count) {

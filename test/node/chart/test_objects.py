@@ -86,6 +86,15 @@ def test_affinity_places_the_daemons_and_the_hook_that_undoes_their_work():
     assert "affinity" not in render().pod
 
 
+def test_the_cleaning_job_prefers_a_node_that_has_the_image():
+    jobs = everything(nodeSelector={"gpu": "true"}).all("Job", hook="post-delete")
+    affinity = jobs[0]["spec"]["template"]["spec"]["affinity"]["nodeAffinity"]
+    assert [term["preference"]["matchExpressions"] for term in affinity[PREFERRED]] == [
+        [{"key": "rdma.internal/ready", "operator": "Exists"}],
+        [{"key": "gpu", "operator": "In", "values": ["true"]}],
+    ]
+
+
 def test_each_term_of_the_affinity_is_narrowed_to_the_node_group():
     groups = [{"name": "h200", "labelValue": "hgx"}]
     release = render(affinity=AFFINITY, nodeGroupLabel="model", nodeGroups=groups)

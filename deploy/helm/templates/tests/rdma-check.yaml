@@ -53,7 +53,8 @@ metadata:
   labels: {{- include "rdma.labels" . | nindent 4 }}
   annotations:
     helm.sh/hook: post-delete
-    helm.sh/hook-weight: "3"
+    {{- /* Before the Job that removes the label by which it finds a node. */}}
+    helm.sh/hook-weight: "1"
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
 spec:
   automountServiceAccountToken: false
