@@ -35,8 +35,10 @@ def up(words: list[str]) -> int:
         session.second_node(cluster) if has_two else contextlib.nullcontext(),
     ):
         progress("The lab is up. Ctrl-C removes it.")
-        while True:
-            signal.pause()
+        with contextlib.suppress(KeyboardInterrupt):
+            while True:
+                signal.pause()
+    return 0
 
 
 def add_node(_: list[str]) -> int:

@@ -29,8 +29,8 @@ def disk(system: Path, kernel: Path) -> Path:
         _build_root(folder, system, kernel, programs)
         _build_initramfs(folder, system, kernel)
 
-    recipe = (str(system), str(kernel), *programs.values(), Path(__file__), *overlay)
-    return cache.artefact(f"disk-{CURRENT.runtime}", build, *recipe)
+    files = (*programs.values(), Path(__file__), *overlay)
+    return cache.artefact(f"disk-{CURRENT.runtime}", build, str(system), str(kernel), *files)
 
 
 def _build_root(folder: Path, system: Path, kernel: Path, programs: dict[str, Path]) -> None:

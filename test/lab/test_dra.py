@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
-from lab import checks, controlplane, dra, gpus, leaks, machine, node, peers, pods, traffic
+from lab import checks, controlplane, dra, gpus, leaks, machine, node, peers, pods, session, traffic
 from lab.cluster import Cluster, Object
 from lab.gpus import ALIGNED, assert_aligned, rails_of_gpus
 from lab.pods import Pod
@@ -45,7 +46,10 @@ needs_joining = pytest.mark.skipif(USUAL is Attach.MULTUS, reason="needs a node 
 
 
 def on_rail(product: Product, name: str, rail: int, **parameters: object) -> Object:
-    selector = f"device.attributes['{dra.DRIVER}'].rail == '{rail}'"
+    """With the manual's selector, since the API server refuses some for their cost."""
+    page = (session.PROJECT / "docs/how-to/dra.md").read_text()
+    (selector,) = re.findall(r"expression: '(.*)'", page)
+    selector = selector.replace('"2"', f'"{rail}"')
     wanted = dra.request("rdma", dra.device_class(VF), selector=selector)
     pod = product.manifest(name, {})
     pod["metadata"] = product.manifest(name, {VF: 1})["metadata"]
