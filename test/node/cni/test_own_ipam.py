@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cni import JOURNAL, fixtures, inside, macvlan_rails, network
+from cni import JOURNAL, CniError, fixtures, inside, macvlan_rails, network, wait_until
 from cni.own_ipam import IDENTITY, become, held, ranges
 
 runtime, host = fixtures.runtime, fixtures.host
@@ -291,9 +291,16 @@ def test_a_lease_lasts_as_long_as_its_pod_whatever_is_damaged(runtime, child, na
 
 
 def test_the_next_pod_gets_the_only_address_after_a_missed_del(runtime, child):
+    def add(pod):
+        """The kernel ends the last pod's namespace in the background, so a kubelet may retry."""
+        try:
+            return pod.add(child(ONE_ADDRESS))
+        except CniError as error:
+            assert error.code == 11
+
     for name in "ab":
         pod = runtime.pod(name)
-        assert addresses(pod.add(child(ONE_ADDRESS))) == ["172.16.0.4/31"]
+        assert addresses(wait_until(lambda pod=pod: add(pod))) == ["172.16.0.4/31"]
         pod.destroy()
     assert held() == {"172.16.0.4": "id-b:net1"}
 

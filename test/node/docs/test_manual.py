@@ -70,7 +70,8 @@ def test_the_files_that_the_pages_name_exist():
 def test_the_make_targets_that_the_pages_name_exist():
     command = ["make", "--print-data-base", "--question", "Makefile"]
     rules = subprocess.run(command, cwd=PROJECT, capture_output=True, text=True).stdout
-    named = set(re.findall(r"(?:^|`)make ([a-z][\w-]*)", MANUAL, re.M))
+    code = [text for _, text in FENCED.findall(MANUAL)] + re.findall("`(make .*?)`", MANUAL)
+    named = set(re.findall(r"^(?:\$ )?make ([a-z][\w-]*)", "\n".join(code), re.M))
     assert {"demo", "test"} <= named
     assert named - set(re.findall(r"^([\w-]+):", rules, re.M)) == set()
 
