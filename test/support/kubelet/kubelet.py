@@ -213,11 +213,11 @@ class Kubelet:
             namespace,
             unused_claims=unused_claims,
         )
-        # A scheduler sends a pod only to a node that has registered its resources.
-        for resource in {key for member in members for key in member.requests} - set(
-            self.resources
-        ):
-            self.wait_for(resource)
+        # A scheduler sends a pod only to a node that has had a list of its resources' devices.
+        for resource in {key for member in members for key in member.requests}:
+            known = self.resources.get(resource)
+            if not known or not (known.built_in or known.lists):
+                self.wait_for(resource)
         if self.cluster and pod.claims:
             self.cluster.schedule(pod)
         self.pod_resources.departed.clear()
