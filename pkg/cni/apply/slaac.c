@@ -114,12 +114,11 @@ int apply_advertised(struct apply *apply, size_t position, struct error *err)
 }
 
 /* Returns 1 while the link is worth waiting for. carrier_since is 0 until it has had carrier. */
-static int look(struct apply *apply, size_t position, int64_t start, int64_t *carrier_since,
-		struct error *err)
+static int look(struct apply *apply, size_t position, int64_t start, int64_t now,
+		int64_t *carrier_since, struct error *err)
 {
 	const struct link_settings *settings = &apply->preflight->plan->links[position].settings;
 	const int seconds = link_settings_wait_seconds(settings);
-	const int64_t now = clock_ms();
 	struct link *link = &apply->in_pod[position];
 
 	if (apply_advertised(apply, position, err) < 0 ||
@@ -149,11 +148,14 @@ int apply_await_routers(struct apply *apply, struct error *err)
 	int64_t carrier_since[RECORD_MAX_LINKS] = { 0 };
 
 	for (int64_t pause = 0;;) {
+		/* One time for the whole round, so that of several late rails the first is named.
+		 */
+		const int64_t now = clock_ms();
 		bool waiting = false;
 
 		for (size_t i = 0; i < plan->link_count; i++) {
 			int rc = apply_awaits_router(apply, i)
-					 ? look(apply, i, start, &carrier_since[i], err)
+					 ? look(apply, i, start, now, &carrier_since[i], err)
 					 : 0;
 
 			if (rc < 0)
