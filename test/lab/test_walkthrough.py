@@ -40,16 +40,17 @@ def pattern_of(shown: str) -> str:
 def empty_cluster(product: Product, two_nodes: None) -> Iterator[None]:
     """Two nodes with the images, and with no VFs, no release and no Multus."""
 
-    def prepare() -> None:
-        peers.disable_multus()
-        node.set_vf_counts(0, 0, 0)
+    def import_images() -> None:
         node.update_image(session.BUILD / f"dist/{RELEASE}-image-x86_64.tar")
         node.update_image(archive)
 
     archive = mpi_image.archive()
+    # The hooks that uninstall an earlier test's release may run on the new node too.
+    product.on_every_node(import_images)
     product.uninstall()
     product.cluster.kubectl("delete", "crd", "--ignore-not-found", peers.DEFINITION)
-    product.on_every_node(prepare)
+    product.on_every_node(peers.disable_multus)
+    product.on_every_node(lambda: node.set_vf_counts(0, 0, 0))
     yield
     product.cluster.kubectl("delete", "--ignore-not-found", "deploy/mpi-worker", "pod/mpi-launcher")
     product.uninstall()
