@@ -119,6 +119,9 @@ def started() -> Iterator[Cluster]:
         progress(f"Booting {node.name()} and starting the control plane (logs in {FOLDER})")
         stack.enter_context(_machine())
         cluster = stack.enter_context(controlplane.running(root / "usr/bin/etcd", FOLDER))
+        if platform.IS_CRIO:
+            # A Multus that starts before its CRD exists is slow to see the first networks.
+            peers.define_networks(cluster)
         node.wait_for_boot()
         stack.callback(_save_logs, node.number())
         _join(cluster)
