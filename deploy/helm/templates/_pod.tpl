@@ -21,6 +21,11 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 {{- end -}}
 
+{{/* (list root labels): an object's own labels come before all others but the selector's. */}}
+{{- define "rdma.labelsWith" -}}
+{{- merge (include "rdma.selector" (first .) | fromYaml) (last .) (include "rdma.labels" (first .) | fromYaml) | toYaml -}}
+{{- end -}}
+
 {{- define "rdma.image" -}}
 {{- with .Values.image -}}
 {{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}

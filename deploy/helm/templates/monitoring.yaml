@@ -5,7 +5,7 @@ kind: PodMonitor
 metadata:
   name: {{ include "rdma.name" $ }}
   namespace: {{ $.Release.Namespace | quote }}
-  labels: {{- merge (include "rdma.selector" $ | fromYaml) .labels (include "rdma.labels" $ | fromYaml) | toYaml | nindent 4 }}
+  labels: {{- include "rdma.labelsWith" (list $ .labels) | nindent 4 }}
 spec:
   selector:
     matchLabels:
@@ -29,7 +29,7 @@ kind: PrometheusRule
 metadata:
   name: {{ include "rdma.name" $ }}
   namespace: {{ $.Release.Namespace | quote }}
-  labels: {{- merge (include "rdma.selector" $ | fromYaml) .labels (include "rdma.labels" $ | fromYaml) | toYaml | nindent 4 }}
+  labels: {{- include "rdma.labelsWith" (list $ .labels) | nindent 4 }}
 spec: {{- $.Files.Get "alerts.yaml" | nindent 2 }}
 {{- end }}
 {{- end }}
@@ -46,7 +46,7 @@ kind: ConfigMap
 metadata:
   name: {{ include "rdma.name" $ }}.dashboard
   namespace: {{ .namespace | default $.Release.Namespace | quote }}
-  labels: {{- merge (include "rdma.selector" $ | fromYaml) (.labels | default (dict "grafana_dashboard" "1")) (include "rdma.labels" $ | fromYaml) | toYaml | nindent 4 }}
+  labels: {{- include "rdma.labelsWith" (list $ (.labels | default (dict "grafana_dashboard" "1"))) | nindent 4 }}
 data:
   rdma-device-plugin.json: | {{- $dashboard | nindent 4 }}
 {{- end }}

@@ -148,8 +148,7 @@ int apply_await_routers(struct apply *apply, struct error *err)
 	int64_t carrier_since[RECORD_MAX_LINKS] = { 0 };
 
 	for (int64_t pause = 0;;) {
-		/* One time for the whole round, so that of several late rails the first is named.
-		 */
+		/* One time for the round, so that the error names the first late rail. */
 		const int64_t now = clock_ms();
 		bool waiting = false;
 
