@@ -91,7 +91,7 @@ static struct rails look(struct machine *machine)
 
 		machine->memory[i] =
 			(struct rail_memory){ rail->name, rail->planes->pf_address,
-					      rail->planes->port, rail->planes->rate_mbps, 0 };
+					      rail->planes->port, rail->planes->rate, 0 };
 	}
 	return rails;
 }

@@ -86,8 +86,8 @@ static void describe_rail(const struct member *member, struct value *values)
 
 	values[ATTRIBUTE_RAIL] = text_value(rail->name);
 	values[ATTRIBUTE_PLANE_COUNT] = int_value((int)rail->plane_count);
-	if (member->plane->rate_mbps)
-		values[ATTRIBUTE_RATE] = int_value(member->plane->rate_mbps / 1000);
+	if (member->plane->rate.mbps)
+		values[ATTRIBUTE_RATE] = int_value(member->plane->rate.mbps / 1000);
 	if (rail->gpu_count == 1)
 		values[ATTRIBUTE_GPU] = text_value(rail->gpus[0]->pci_address);
 }

@@ -17,7 +17,7 @@ static int mtu_of(const struct plane *plane)
 
 static int expected_rate(const struct rails *rails, const struct plane *plane)
 {
-	int best = plane->rate_mbps;
+	int best = plane->rate.mbps;
 
 	for (size_t i = 0; i < rails->plane_count; i++) {
 		if (same_fabric(plane, &rails->planes[i]) && rate_of(&rails->planes[i]) > best)

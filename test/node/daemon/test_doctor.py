@@ -179,6 +179,29 @@ def test_port(clinic):
     clinic.expect("port", "fail", "rail 1", "no PF matches")
 
 
+@pytest.mark.parametrize(("link", "other"), [("infiniband", "Ethernet"), ("ether", "InfiniBand")])
+def test_a_port_is_held_to_the_best_rate_of_its_present_link_type(clinic, link, other):
+    def remember():
+        daemon = clinic.node.start_daemon()
+        clinic.node.wait_until_ready()
+        assert daemon.stop() == 0
+
+    pf = clinic.build(rails=1, link=link).pfs[0]
+    clinic.node.start_kubelet()
+    remember()
+    pf.set_port("ACTIVE", rate=200)
+    clinic.expect("port", "warn", NIC, "200 Gb/s instead of 400")
+
+    pf.write(f"infiniband/{pf.rdma}/ports/1/link_layer", other)
+    pf.set_port("DOWN")
+    remember()
+    pf.set_port("ACTIVE", rate=200)
+    assert "is active at 200 Gb/s" in clinic.passes("port")[0]
+    remember()
+    pf.set_port("ACTIVE", rate=100)
+    clinic.expect("port", "warn", NIC, "100 Gb/s instead of 200")
+
+
 def test_pcie_link(clinic):
     host = clinic.build()
     pf, gpu = host.pfs[0], host.gpus[0]

@@ -37,6 +37,13 @@ static int number(const json_t *record, const char *key)
 		value_;                                                                            \
 	})
 
+static enum link_type link_type_of(const json_t *record, enum link_type fallback)
+{
+	if (!json_text_at(record, "linkType"))
+		return fallback;
+	return named(record, "linkType", link_type_name, LINK_INFINIBAND);
+}
+
 /* A plane that has never had a PF has no record, so the numbers of the others may have gaps. */
 static void decode_plane(struct decoder *decoder, const json_t *record, struct rails *rails)
 {
@@ -44,7 +51,7 @@ static void decode_plane(struct decoder *decoder, const json_t *record, struct r
 		.number = number(record, "plane"),
 		.pf_address = required(decoder, record, "pf"),
 		.port = number(record, "port"),
-		.rate_mbps = number(record, "rateMbps"),
+		.rate = { number(record, "rateMbps"), link_type_of(record, LINK_UNKNOWN) },
 	};
 	const char *name = required(decoder, record, "name");
 	struct rail *rail = NULL;
@@ -57,13 +64,6 @@ static void decode_plane(struct decoder *decoder, const json_t *record, struct r
 		rail = arena_push(decoder->arena, rails->items, rails->count);
 	rail->name = name;
 	*arena_push(decoder->arena, rail->planes, rail->plane_count) = plane;
-}
-
-static enum link_type link_type_of(const json_t *record, enum link_type fallback)
-{
-	if (!json_text_at(record, "linkType"))
-		return fallback;
-	return named(record, "linkType", link_type_name, LINK_INFINIBAND);
 }
 
 static void decode_rdma(struct decoder *decoder, const json_t *record, enum link_type link_type,

@@ -15,7 +15,9 @@ static void encode_plane(json_t *root, const struct plane *plane)
 		json_put_int(out, "plane", plane->number);
 	json_put_text(out, "pf", plane->pf_address);
 	json_put_int(out, "port", plane->port);
-	json_put_int(out, "rateMbps", plane->rate_mbps);
+	json_put_int(out, "rateMbps", plane->rate.mbps);
+	if (plane->rate.link_type)
+		json_put_text(out, "linkType", link_type_name(plane->rate.link_type));
 }
 
 static void put_port(json_t *out, const char *key, int port, enum link_type link_type,

@@ -20,7 +20,7 @@ static bool has_model(const struct candidates *list, const struct candidate *mod
 
 static bool has_proven_itself(const struct candidate *nic)
 {
-	return nic->memory && nic->memory->rate_mbps;
+	return nic->memory && nic->memory->rate.mbps;
 }
 
 static bool serves_the_host(const struct candidate *nic, const struct candidates *all)
@@ -38,7 +38,7 @@ static bool serves_the_host(const struct candidate *nic, const struct candidates
 static bool could_replace(const struct candidate *nic, const struct candidates *absent)
 {
 	for (size_t i = 0; i < absent->count; i++) {
-		if (nic->expected_mbps >= absent->items[i]->plane.rate_mbps)
+		if (nic->expected_mbps >= absent->items[i]->plane.rate.mbps)
 			return true;
 	}
 	return false;

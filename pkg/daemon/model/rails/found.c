@@ -21,7 +21,7 @@ static struct candidates absent_rails(struct discovery *discovery)
 		nic->plane = (struct plane){
 			.pf_address = arena_strdup(discovery->arena, memory->pf_address),
 			.port = memory->port,
-			.rate_mbps = memory->rate_mbps,
+			.rate = memory->rate,
 			.problem = arena_printf(discovery->arena, "%s is no longer on the PCI bus",
 						memory->pf_address),
 		};

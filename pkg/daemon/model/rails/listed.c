@@ -78,7 +78,7 @@ static struct candidate *unmatched_plane(struct discovery *discovery,
 	nic->plane = (struct plane){
 		.pf_address = arena_strdup(discovery->arena, memory->pf_address),
 		.port = memory->port,
-		.rate_mbps = memory->rate_mbps,
+		.rate = memory->rate,
 		.problem = arena_printf(discovery->arena, "no PF matches its selectors; it was %s",
 					memory->pf_address),
 	};

@@ -25,33 +25,46 @@ static int fastest_port(const struct function *function)
 	return best ? best->number : 1;
 }
 
+/* A port that has gone from InfiniBand to Ethernet, or back, is on a fabric with other speeds. */
+static struct best_rate better_rate(struct best_rate before, const struct rdma_port *now)
+{
+	if (!now || now->state != PORT_ACTIVE || !now->rate_mbps)
+		return before;
+
+	enum link_type link_type = now->link_type ? now->link_type : before.link_type;
+	bool same_fabric = !before.link_type || before.link_type == link_type;
+
+	return (struct best_rate){
+		.mbps = same_fabric && before.mbps > now->rate_mbps ? before.mbps : now->rate_mbps,
+		.link_type = link_type,
+	};
+}
+
 struct candidate *nic_new(struct discovery *discovery, const struct function *function,
 			  const struct rail_memory *memory, int port)
 {
 	const struct inventory *inventory = discovery->inputs->inventory;
 	struct candidate *nic = arena_new(&discovery->scratch, struct candidate, 1);
 
-	if (!port && memory && memory->rate_mbps)
+	if (!port && memory && memory->rate.mbps)
 		port = memory->port;
 	nic->function = function;
 	nic->memory = memory;
 	nic->port = port ? port : fastest_port(function);
 
-	const struct rdma_port *now = function_port(function, nic->port);
+	struct best_rate rate = better_rate(memory ? memory->rate : (struct best_rate){ 0 },
+					    function_port(function, nic->port));
 
-	nic->seen_mbps = now && now->state == PORT_ACTIVE ? now->rate_mbps : 0;
-	if (memory && memory->rate_mbps > nic->seen_mbps)
-		nic->seen_mbps = memory->rate_mbps;
+	nic->seen_mbps = rate.mbps;
 	for (size_t i = 0; i < inventory->function_count; i++) {
 		const struct function *other = &inventory->functions[i];
 
 		nic->card_functions +=
 			!other->pf && pci_same_card(other->pci_address, function->pci_address);
 	}
-	nic->plane = (struct plane){ .pf_address = function->pci_address,
-				     .pf = function,
-				     .port = nic->port,
-				     .rate_mbps = nic->seen_mbps };
+	nic->plane = (struct plane){
+		.pf_address = function->pci_address, .pf = function, .port = nic->port, .rate = rate
+	};
 	return nic;
 }
 

@@ -33,12 +33,18 @@ bool topology_places(const struct topology *topology, const char *pci_address);
 enum distance gpu_distance(const struct topology *topology, const struct gpu *gpu,
 			   const struct function *function);
 
+/* The best rate that a port has shown while it was active. Zeroed, it has shown none. */
+struct best_rate {
+	int mbps;
+	enum link_type link_type; /* that the port had then, if it is known */
+};
+
 /* What the ledger keeps of a plane, so that names survive restarts and dead ports. */
 struct rail_memory {
 	const char *name;
 	const char *pf_address;
 	int port;
-	int rate_mbps; /* the best seen on an active port, or 0 */
+	struct best_rate rate;
 	int plane;
 };
 
@@ -59,7 +65,7 @@ struct plane {
 	const char *pf_address; /* NULL if a listed plane has never matched a PF */
 	const struct function *pf; /* NULL while absent. In a guest, a VF whose PF is hidden. */
 	int port;
-	int rate_mbps;                    /* as in struct rail_memory */
+	struct best_rate rate;
 	const struct plane_config *setup; /* NULL on a rail that was found */
 	const char *problem;              /* why pf is NULL */
 	struct switching switching;

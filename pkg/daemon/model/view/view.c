@@ -105,8 +105,7 @@ static int compute_rails(const struct view_inputs *inputs, struct view *view, st
 		if (plane->pf_address)
 			memory[rail_inputs.memory_count++] =
 				(struct rail_memory){ plane->rail->name, plane->pf_address,
-						      plane->port, plane->rate_mbps,
-						      plane->number };
+						      plane->port, plane->rate, plane->number };
 	}
 	return rails_compute(&rail_inputs, &view->arena, &view->rails, err);
 }
