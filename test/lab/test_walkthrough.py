@@ -12,7 +12,7 @@ import yaml
 
 from lab import leaks, mpi_image, node, peers, pods, session
 from lab.process import PATIENCE, wait_for
-from lab.product import CHART, DEFAULT_VF_COUNTS, Product
+from lab.product import CHART, DEFAULT_VF_COUNTS, STATE, Product
 
 PAGE = (session.PROJECT / "docs/tutorial/walkthrough.md").read_text()
 # What comes before that heading builds the files and the lab, as make and the fixtures have.
@@ -38,7 +38,7 @@ def pattern_of(shown: str) -> str:
 
 @pytest.fixture
 def empty_cluster(product: Product, two_nodes: None) -> Iterator[None]:
-    """Two nodes with the images, and with no VFs, no release and no Multus."""
+    """Two nodes with the images, and with no VFs, no release, no ledger and no Multus."""
 
     def import_images() -> None:
         node.update_image(session.BUILD / f"dist/{RELEASE}-image-x86_64.tar")
@@ -48,6 +48,7 @@ def empty_cluster(product: Product, two_nodes: None) -> Iterator[None]:
     # The hooks that uninstall an earlier test's release may run on the new node too.
     product.on_every_node(import_images)
     product.uninstall()
+    product.on_every_node(lambda: node.run(f"rm -f {STATE}/ledger.json"))
     product.cluster.kubectl("delete", "crd", "--ignore-not-found", peers.DEFINITION)
     product.on_every_node(peers.disable_multus)
     product.on_every_node(lambda: node.set_vf_counts(0, 0, 0))
