@@ -4,9 +4,10 @@
 
 #include "pkg/base/file.h"
 #include "pkg/common/namespaces.h"
+#include "pkg/kernel/sysfs/sysfs.h"
 
 /* Below the host root. The kubelet makes NAMESPACE_NAME_UID here before a pod's sandbox. */
-#define POD_LOGS "/proc/1/root/var/log/pods"
+#define POD_LOGS "/" HOST_FILES "/var/log/pods"
 
 /* The kubelet gives an ID to one pod at a time, so one ID tells the pod. */
 static const struct assignment *holder_of(const struct assignments *report,

@@ -8,6 +8,7 @@
 #include "pkg/daemon/container/cdi.h"
 #include "pkg/daemon/container/node_folder.h"
 #include "pkg/daemon/host/runtime.h"
+#include "pkg/kernel/sysfs/sysfs.h"
 
 /* The runtime quotes this name when it fails to mount the directory over a file. */
 #define GUARD_NAME "enable-CDI-in-the-container-runtime"
@@ -104,7 +105,7 @@ static struct strings select_nodes(const struct strings *nodes, bool renumbered,
 
 static bool cdi_dir_is_the_hosts(const struct container_context *context)
 {
-	scoped(mem) char *path = xprintf("%s" HOST_FILES "/run/cdi", context->host_root);
+	scoped(mem) char *path = xprintf("%s/" HOST_FILES "/run/cdi", context->host_root);
 	struct stat ours, hosts;
 
 	return stat(CDI_DIR, &ours) == 0 && stat(path, &hosts) == 0 &&

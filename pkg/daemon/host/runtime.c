@@ -3,12 +3,13 @@
 #include <string.h>
 
 #include "pkg/base/file.h"
+#include "pkg/kernel/sysfs/sysfs.h"
 
 enum { CONFIG_MAX_BYTES = 1024 * 1024 };
 
 bool runtime_is_crio(const char *host_root)
 {
-	scoped(mem) char *socket = xprintf("%s" HOST_FILES "/run/crio/crio.sock", host_root);
+	scoped(mem) char *socket = xprintf("%s/" HOST_FILES "/run/crio/crio.sock", host_root);
 
 	return file_exists(AT_FDCWD, socket);
 }
@@ -34,7 +35,7 @@ static const char *value_of(const char *toml, const char *key)
 
 enum cdi_setting runtime_containerd_cdi(const char *host_root)
 {
-	scoped(mem) char *path = xprintf("%s" HOST_FILES CONTAINERD_CONFIG, host_root);
+	scoped(mem) char *path = xprintf("%s/" HOST_FILES CONTAINERD_CONFIG, host_root);
 	scoped(text) struct text content = { 0 };
 	struct error ignored;
 

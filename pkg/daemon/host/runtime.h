@@ -3,9 +3,6 @@
 
 #include <stdbool.h>
 
-/* The host's whole file system, below the host root. */
-#define HOST_FILES "/proc/1/root"
-
 #define CONTAINERD_CONFIG "/etc/containerd/config.toml"
 
 enum cdi_setting { CDI_UNKNOWN, CDI_OFF, CDI_ON };

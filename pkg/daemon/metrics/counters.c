@@ -5,6 +5,7 @@
 #include "pkg/base/file.h"
 #include "pkg/daemon/metrics/exposition.h"
 #include "pkg/kernel/netlink/netns.h"
+#include "pkg/kernel/sysfs/sysfs.h"
 
 #define FAMILY "rdma_port_stat_total"
 
@@ -89,7 +90,7 @@ static int open_pod_sysfs(const char *host_root, const char *netns, struct arena
 	const char *const paths[] = {
 		str_after(netns, "/proc/")
 			? arena_printf(arena, "%s%s", host_root, netns)
-			: arena_printf(arena, "%s/proc/1/root%s", host_root, unlinked),
+			: arena_printf(arena, "%s/" HOST_FILES "%s", host_root, unlinked),
 		netns,
 	};
 	struct error ignored;

@@ -6,6 +6,9 @@
 
 #include "pkg/base/file.h"
 
+/* The host's whole file system, below the host root. */
+#define HOST_FILES "proc/1/root"
+
 /*
  * A failure for want of descriptors or memory says nothing about a device. This gives the negative
  * errno of the last such failure on this thread, or 0, and forgets it.

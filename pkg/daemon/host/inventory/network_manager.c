@@ -5,7 +5,7 @@
 #include "pkg/kernel/sysfs/sysfs.h"
 
 /* It has a key file for each link, named after the ifindex. Reading it needs no D-Bus. */
-#define DEVICE_STATES "proc/1/root/run/NetworkManager/devices"
+#define DEVICE_STATES HOST_FILES "/run/NetworkManager/devices"
 
 bool network_manager_has_run(int root)
 {
