@@ -64,6 +64,14 @@ imagePullSecrets: {{ toYaml . | nindent 2 }}
 {{- end }}
 {{- end -}}
 
+{{/* The pods that leave the CNI list serve every node group, so they take the value "affinity" whole. */}}
+{{- define "rdma.leavePod" -}}
+{{ include "rdma.nodePod" . }}
+{{- with .Values.affinity }}
+affinity: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
 {{/*
 (dict root group): the value "affinity", narrowed to one node group. A node must match only one of
 the required terms, so each of them gets the group's expression.

@@ -24,10 +24,7 @@ spec:
         {{- include "rdma.labels" . | nindent 8 }}
         app.kubernetes.io/component: leave
     spec:
-      {{- include "rdma.nodePod" . | nindent 6 }}
-      {{- with .Values.affinity }}
-      affinity: {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- include "rdma.leavePod" . | nindent 6 }}
       containers:
         - name: leave
           {{- include "rdma.installer" . | nindent 10 }}
@@ -57,10 +54,7 @@ spec:
         app.kubernetes.io/component: leave-wait
     spec:
       restartPolicy: Never
-      {{- include "rdma.nodePod" . | nindent 6 }}
-      {{- with .Values.affinity }}
-      affinity: {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- include "rdma.leavePod" . | nindent 6 }}
       containers:
         - name: wait
           {{- include "rdma.installer" . | nindent 10 }}

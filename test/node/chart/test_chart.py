@@ -1,7 +1,7 @@
 """What the chart renders and what it refuses."""
 
 import json
-import re
+import shutil
 import subprocess
 
 import pytest
@@ -245,11 +245,30 @@ def test_the_test_pod_asks_only_for_what_its_namespace_may_have():
     assert test["spec"]["containers"][0]["resources"]["limits"] == {"nvidia.com/open": 1}
 
 
-def test_helm_deletes_the_test_pod_if_it_prints_the_logs_first():
-    version = tuple(map(int, re.findall(r"\d+", helm("version", "--short"))[:2]))
-    policy = render().one("Pod", hook="test")["metadata"]["annotations"]
-    expected = ["before-hook-creation"] + ["hook-succeeded", "hook-failed"] * (version >= (4, 1))
-    assert policy["helm.sh/hook-delete-policy"].split(",") == expected
+def as_rendered_by(version, tmp_path):
+    """The chart with its uninstall hooks. Helm has no flag that sets its own version."""
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    template = chart / "templates/tests/rdma-check.yaml"
+    text = template.read_text().replace(".Capabilities.HelmVersion.Version", f'"{version}"')
+    template.write_text(text)
+    return render(chart=chart, uninstallHooks=True)
+
+
+def test_helm_deletes_the_test_pod_if_it_prints_the_logs_first(tmp_path):
+    release = as_rendered_by("v4.1.0", tmp_path)
+    policy = release.one("Pod", hook="test")["metadata"]["annotations"]
+    assert policy["helm.sh/hook-delete-policy"] == "before-hook-creation,hook-succeeded,hook-failed"
+    assert release.all("Pod", hook="post-delete") == []
+
+
+@pytest.mark.parametrize("version", ["v3.19.0", "v4.0.4"])
+def test_an_earlier_helm_keeps_the_test_pod_until_the_uninstall_replaces_it(version, tmp_path):
+    release = as_rendered_by(version, tmp_path)
+    test, hook = (release.one("Pod", hook=each)["metadata"] for each in ("test", "post-delete"))
+    assert test["annotations"]["helm.sh/hook-delete-policy"] == "before-hook-creation"
+    assert (hook["namespace"], hook["name"]) == (test["namespace"], test["name"])
+    policy = hook["annotations"]["helm.sh/hook-delete-policy"]
+    assert policy == "before-hook-creation,hook-succeeded,hook-failed"
 
 
 def test_helm_template_gives_no_hook_that_kubectl_would_start():

@@ -76,8 +76,8 @@ def preset(name: str) -> str:
     return f"--values={CHART}/examples/{name}"
 
 
-def render(*flags: str, **values: Any) -> Release:
-    release = ("rdma-device-plugin", str(CHART), "--namespace=rdma")
+def render(*flags: str, chart: Path = CHART, **values: Any) -> Release:
+    release = ("rdma-device-plugin", str(chart), "--namespace=rdma")
     text = helm("template", *release, *flags, "--values=-", stdin=json.dumps(values))
     return Release(load_all(text))
 
