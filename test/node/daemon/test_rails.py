@@ -188,6 +188,19 @@ def test_names_outlast_a_restart_with_a_card_gone(node):
     assert "fail    port              rail 1 (0000:1a:00.0)" in node.command("doctor").stdout
 
 
+def test_a_dead_port_brings_no_rate_from_its_earlier_link_type(node):
+    host = node.build(machines.dual_port_rails)
+    node.start()
+    node.wait_until_ready()
+    assert node.daemon.stop() == 0
+    for pf in host.pfs:
+        path = f"infiniband/{pf.rdma}/ports/1/link_layer"
+        pf.write(path, "Ethernet" if pf.link == "infiniband" else "InfiniBand")
+        pf.set_port("ACTIVE", rate=100)
+    host.pfs[0].set_port("DOWN")
+    assert found_pairs(node.inspect()["rails"]) == expected_pairs(host)
+
+
 def test_a_slow_nic_is_a_rail_until_the_host_uses_it(node, sandbox):
     host = node.build(links=True)
     for numa, bus in enumerate((0x10, 0x90)):

@@ -26,18 +26,16 @@ static int fastest_port(const struct function *function)
 }
 
 /* A port that has gone from InfiniBand to Ethernet, or back, is on a fabric with other speeds. */
-static struct best_rate better_rate(struct best_rate before, const struct rdma_port *now)
+static struct best_rate better_rate(struct best_rate best, const struct rdma_port *now)
 {
-	if (!now || now->state != PORT_ACTIVE || !now->rate_mbps)
-		return before;
-
-	enum link_type link_type = now->link_type ? now->link_type : before.link_type;
-	bool same_fabric = !before.link_type || before.link_type == link_type;
-
-	return (struct best_rate){
-		.mbps = same_fabric && before.mbps > now->rate_mbps ? before.mbps : now->rate_mbps,
-		.link_type = link_type,
-	};
+	if (now && now->link_type) {
+		if (best.link_type && best.link_type != now->link_type)
+			best.mbps = 0;
+		best.link_type = now->link_type;
+	}
+	if (now && now->state == PORT_ACTIVE && now->rate_mbps > best.mbps)
+		best.mbps = now->rate_mbps;
+	return best;
 }
 
 struct candidate *nic_new(struct discovery *discovery, const struct function *function,

@@ -33,10 +33,10 @@ bool topology_places(const struct topology *topology, const char *pci_address);
 enum distance gpu_distance(const struct topology *topology, const struct gpu *gpu,
 			   const struct function *function);
 
-/* The best rate that a port has shown while it was active. Zeroed, it has shown none. */
+/* The best rate that a port has shown while it was active with this link type. */
 struct best_rate {
-	int mbps;
-	enum link_type link_type; /* that the port had then, if it is known */
+	int mbps; /* 0 if it has shown none */
+	enum link_type link_type;
 };
 
 /* What the ledger keeps of a plane, so that names survive restarts and dead ports. */
