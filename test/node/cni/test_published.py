@@ -1,17 +1,17 @@
 """Published network attachments, unedited, and ours of the same kinds, as Multus would run them."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 from cni import attachments, fixtures
 from cni.attachments import STAND_IN, WITH_GUID
 from cni.runtime import NAMES
+from dropin import samples
 
 modelled = fixtures.modelled
 
-FOLDER = Path(__file__).resolve().parents[4] / "shared/configs/nad"
+FOLDER = samples.FOLDER / "nad"
 GUID = "00:00:02:1b:00:00:aa:01"
 IB_KUBERNETES = {"args": {"cni": {"mellanox.infiniband.app": "configured", "guid": GUID}}}
 RESULT = {"cniVersion": "0.3.1", "ips": [{"version": "4", "address": STAND_IN}]}
@@ -62,7 +62,7 @@ def build(modelled, place):
 
 def published():
     if not FOLDER.is_dir():
-        pytest.skip(f"the published configs are not in {FOLDER.parent}")
+        pytest.skip(samples.MISSING)
     return {int(path.name[:2]): path for path in FOLDER.iterdir()}
 
 

@@ -1,21 +1,24 @@
 """Published configs, hosts that they fit, and the right outcome of each.
 
-The files are not ours to ship. They are read from ../shared/configs, beside the checkout.
+The files are not ours to ship. They are read from the folder that RDMA_CONFIGS names.
 """
 
+import os
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pytest
 
 import hosts
 from dropin import PROJECT
 
-FOLDER = PROJECT.parent / "shared/configs"
+FOLDER = Path(os.environ.get("RDMA_CONFIGS", PROJECT.parent / "shared/configs"))
+MISSING = "RDMA_CONFIGS names no folder with other projects' published configs"
 
 
 def read(name):
     if not FOLDER.is_dir():
-        pytest.skip(f"the published configs are not in {FOLDER}")
+        pytest.skip(MISSING)
     return (FOLDER / f"{name}.json").read_bytes()
 
 
